@@ -1,0 +1,66 @@
+//! The topics and users that people have asked for. Admin requests write here, never to the journal.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tenure_journal::decision::{Origin, TopicConfig};
+use tenure_journal::ids::{PartitionIndex, TopicId, TopicName, VolumeName, WallTime};
+
+/// One KafkaTopic, as written: nothing in it has been checked.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TopicObject {
+    pub origin: Origin,
+    pub created: WallTime,
+    pub topic_name: String,
+    pub partitions: Option<i64>,
+    pub config: TopicConfig,
+    pub adopts: Option<TopicId>,
+    pub volumes: BTreeMap<PartitionIndex, VolumeName>,
+}
+
+/// Every KafkaTopic. A list that is incomplete is never one of these, since what it lacks is deleted.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TopicListing {
+    pub objects: Vec<TopicObject>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum TopicEdit {
+    Partitions(u32),
+    /// Sets each key, or removes it.
+    Config(BTreeMap<String, Option<String>>),
+    Volume(PartitionIndex, VolumeName),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CatalogError {
+    #[error("{0} already exists")]
+    Exists(String),
+    #[error("{0} does not exist")]
+    Missing(String),
+    #[error("{0}")]
+    Invalid(String),
+    /// Trying again later may work.
+    #[error("the catalog is unavailable: {0}")]
+    Unavailable(String),
+}
+
+/// Calls block for a bounded time, and come from threads that run no async tasks. `principal` is who asked.
+pub trait Catalog: Send + Sync {
+    /// Delivers a listing that is no older than this call, then another after each change, until the returned guard
+    /// is dropped. Returns at once, and never gives up.
+    fn watch_topics(&self, deliver: Box<dyn Fn(Arc<TopicListing>) + Send + Sync>) -> Box<dyn Send>;
+
+    fn create_topic(
+        &self,
+        name: &TopicName,
+        partitions: u32,
+        config: &TopicConfig,
+        principal: &str,
+    ) -> Result<(), CatalogError>;
+
+    /// `topic` is the journal's record of the object that holds the topic.
+    fn edit_topic(&self, topic: &Origin, edit: &TopicEdit, principal: &str) -> Result<(), CatalogError>;
+
+    fn delete_topic(&self, topic: &Origin, principal: &str) -> Result<(), CatalogError>;
+}

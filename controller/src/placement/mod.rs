@@ -1,0 +1,1 @@
+//! Which broker leads each partition.

@@ -1,0 +1,1 @@
+//! What the journal must record to agree with the catalog.

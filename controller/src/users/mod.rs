@@ -1,0 +1,1 @@
+//! KafkaUser, and the credentials and ACLs that come from it.

@@ -1,0 +1,40 @@
+//! The one place that knows bincode.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// The most that one decoded value may claim, in bytes.
+const LIMIT: usize = 256 << 20;
+
+const CONFIG: bincode::config::Configuration<
+    bincode::config::LittleEndian,
+    bincode::config::Varint,
+    bincode::config::Limit<LIMIT>,
+> = bincode::config::standard().with_limit();
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Undecodable(String);
+
+/// Appends `value` to `out`.
+///
+/// # Panics
+/// If the type uses a serde feature that bincode lacks, such as `flatten`. No value can cause that.
+pub fn encode_into<T: Serialize>(value: &T, out: &mut Vec<u8>) {
+    bincode::serde::encode_into_std_write(value, out, CONFIG).expect("stored types are plain structs and enums");
+}
+
+pub fn encode<T: Serialize>(value: &T) -> Vec<u8> {
+    let mut out = Vec::new();
+    encode_into(value, &mut out);
+    out
+}
+
+/// Decodes a value that fills `bytes` exactly.
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Undecodable> {
+    match bincode::serde::decode_from_slice(bytes, CONFIG) {
+        Ok((value, used)) if used == bytes.len() => Ok(value),
+        Ok((_, used)) => Err(Undecodable(format!("{} bytes are left over", bytes.len() - used))),
+        Err(error) => Err(Undecodable(error.to_string())),
+    }
+}

@@ -1,0 +1,258 @@
+//! What the journal records. These types are the format: variants are only ever appended, and a changed variant is
+//! a new one.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::*;
+
+/// Events that took effect together, and why.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    pub sequence: Sequence,
+    pub epoch: ControllerEpoch,
+    pub controller: NodeId,
+    pub time: WallTime,
+    pub cause: Cause,
+    pub events: Vec<Event>,
+}
+
+/// The input that made the controller decide.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Cause {
+    Election,
+    Resignation,
+    /// A broker connected, or a beat of its said something new.
+    Heartbeat {
+        broker: NodeId,
+    },
+    /// Beats that were due did not come.
+    Silence,
+    /// A broker's control address refused a connection.
+    RefusedDial {
+        broker: NodeId,
+    },
+    /// The catalog differed from the journal.
+    Catalog,
+    /// A leader said what became of its assignments, or which groups it has.
+    Report {
+        broker: NodeId,
+    },
+    /// A deleted topic's grace period ended.
+    PurgeDue,
+    /// An admin request that has no catalog object.
+    Request {
+        principal: String,
+    },
+    /// An operator recovered from damage.
+    Recovery,
+    /// Placement that had been waiting for brokers to connect or settle.
+    Balance,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Event {
+    ClusterCreated {
+        cluster: ClusterId,
+    },
+    ControllerElected {
+        name: BrokerName,
+        incarnation: Incarnation,
+        succession: Succession,
+    },
+    ControllerResigned {
+        reason: Resignation,
+    },
+    /// A new broker, or a new incarnation of a known one. A new row starts dead, until its health changes.
+    BrokerRegistered(Box<Registration>),
+    BrokerHealthChanged {
+        broker: NodeId,
+        from: Health,
+        to: Health,
+        evidence: Evidence,
+        last_seen: WallTime,
+    },
+    BrokerRemoved {
+        broker: NodeId,
+    },
+    TopicCreated {
+        topic: TopicId,
+        name: TopicName,
+        partitions: u32,
+        config: TopicConfig,
+        origin: Box<Origin>,
+    },
+    TopicExpanded {
+        topic: TopicId,
+        from: u32,
+        to: u32,
+        origin: Box<Origin>,
+    },
+    TopicConfigured {
+        topic: TopicId,
+        changes: Vec<ConfigChange>,
+        origin: Box<Origin>,
+    },
+    /// A tombstone: the data stays until the purge.
+    TopicDeleted {
+        topic: TopicId,
+        purge_at: WallTime,
+        origin: Box<Origin>,
+    },
+    /// A resource took over a topic that was deleted, or that another resource had.
+    TopicAdopted {
+        topic: TopicId,
+        origin: Box<Origin>,
+    },
+    TopicPurged {
+        topic: TopicId,
+    },
+    Assigned {
+        log: LogId,
+        from: Option<NodeId>,
+        to: NodeId,
+        epoch: LeaderEpoch,
+        reason: Reason,
+    },
+    Opened {
+        log: LogId,
+        broker: NodeId,
+        epoch: LeaderEpoch,
+        first_offset: Offset,
+        took_us: u64,
+    },
+    OpenFailed {
+        log: LogId,
+        broker: NodeId,
+        epoch: LeaderEpoch,
+        error: String,
+    },
+    GroupAppeared {
+        group: String,
+    },
+    GroupExpired {
+        group: String,
+    },
+    /// The partition's leader is to move its log to another volume.
+    PartitionRelocated {
+        partition: PartitionId,
+        to: VolumeName,
+        origin: Box<Origin>,
+    },
+    /// An operator set damaged files aside. `log` is absent for the journal itself, or for the whole volume.
+    Recovered {
+        log: Option<LogId>,
+        damage: String,
+        lost: String,
+        kept_in: String,
+    },
+}
+
+/// Kafka's topic config, by key. Absent keys have their defaults.
+pub type TopicConfig = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ConfigChange {
+    pub key: String,
+    pub old: Option<String>,
+    pub new: Option<String>,
+}
+
+/// The catalog object behind a change.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    pub resource: String,
+    pub uid: String,
+    pub generation: i64,
+    /// The tool that last changed it, such as `kubectl-client-side-apply`.
+    pub manager: Option<String>,
+    /// The Kafka principal that asked, if the change came as an admin request.
+    pub principal: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Registration {
+    pub name: BrokerName,
+    pub incarnation: Incarnation,
+    /// `HOST:PORT` of its heartbeat server.
+    pub control_address: String,
+    pub endpoints: Vec<Endpoint>,
+    /// The newest format that it reads.
+    pub reads_format: FormatVersion,
+    pub software_version: String,
+}
+
+/// Where clients of one listener reach a broker.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub listener: String,
+    pub host: String,
+    pub port: u16,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Health {
+    Alive,
+    Suspect,
+    Draining,
+    Dead,
+}
+
+/// What the controller saw before it changed a broker's health.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Evidence {
+    HealthyBeat,
+    /// φ is absent until a connection has had five gaps between beats.
+    Silence {
+        silent_ms: u64,
+        phi: Option<f32>,
+    },
+    RefusedDial,
+    DrainFlag,
+    UnhealthyBeat {
+        why: String,
+    },
+    /// It was the controller, let the Lease expire, and has not connected to its successor.
+    LeaseExpired,
+}
+
+/// Why a broker could take the Lease.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Succession {
+    /// There was no Lease.
+    Vacant,
+    Released,
+    Expired,
+    /// The holder's address refused a connection.
+    Crashed,
+    /// The holder was an earlier incarnation of the winner.
+    Restarted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Resignation {
+    Draining,
+    Unhealthy,
+    /// Every peer fell silent at once, so the controller may be the one cut off.
+    Isolated,
+}
+
+/// Why a partition or a slot was assigned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Reason {
+    New,
+    LeaderDead,
+    Drain,
+    /// Its leader came back as a new process.
+    Restart,
+    ClusterBalance,
+    TopicBalance,
+    /// A slot returned to the first live broker in its ranking.
+    Ranking,
+    /// Its leader found the log fenced, and needs a higher epoch.
+    Fenced,
+    Adopted,
+    Relocated,
+    Recovery,
+}

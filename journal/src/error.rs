@@ -1,0 +1,54 @@
+//! What can go wrong with a log.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::ids::{BrokerName, FormatVersion, LogEpoch};
+
+#[derive(Debug, thiserror::Error)]
+pub enum LogError {
+    /// The volume failed. A writer that gets this is finished, and its owner claims afresh.
+    #[error("cannot {action} {}: {error}", path.display())]
+    Io { action: &'static str, path: PathBuf, error: io::Error },
+    /// Someone else has claimed the log. What was being appended may or may not be history.
+    #[error("{} has been fenced by another writer", folder.display())]
+    Fenced { folder: PathBuf },
+    #[error("{} belongs to {by}, at epoch {epoch}", folder.display())]
+    Superseded { folder: PathBuf, by: BrokerName, epoch: LogEpoch },
+    #[error("{} has moved to another volume", folder.display())]
+    Moved { folder: PathBuf },
+    #[error(transparent)]
+    Damaged(#[from] Damage),
+    #[error("{} has format version {version}, and this build reads up to {}: upgrade Tenure", path.display(), FormatVersion::CURRENT)]
+    NewerFormat { path: PathBuf, version: FormatVersion },
+}
+
+/// Bytes that should be history and cannot be read as such.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{} is damaged at byte {position}: {problem}", path.display())]
+pub struct Damage {
+    pub path: PathBuf,
+    pub position: u64,
+    pub problem: String,
+}
+
+impl LogError {
+    pub fn damaged(path: &Path, position: u64, problem: impl ToString) -> Self {
+        Damage { path: path.to_owned(), position, problem: problem.to_string() }.into()
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, Self::Io { error, .. } if error.kind() == io::ErrorKind::NotFound)
+    }
+}
+
+/// Names the action and the file in an I/O error.
+pub trait During<T> {
+    fn during(self, action: &'static str, path: &Path) -> Result<T, LogError>;
+}
+
+impl<T> During<T> for io::Result<T> {
+    fn during(self, action: &'static str, path: &Path) -> Result<T, LogError> {
+        self.map_err(|error| LogError::Io { action, path: path.to_owned(), error })
+    }
+}

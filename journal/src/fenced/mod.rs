@@ -1,0 +1,16 @@
+//! The fenced log: numbered segments with one writer each, and a fence that only grows. It carries the journal, each
+//! partition and each group slot. `docs/fence.pml` is its model.
+
+mod fence;
+mod frame;
+mod header;
+mod scan;
+mod segment;
+mod writer;
+
+pub use fence::Fence;
+pub use frame::{FRAME_HEADER_LEN, Frame, MAX_PAYLOAD_LEN};
+pub use header::{Claimant, Header, Predecessor};
+pub use scan::{Ending, Scan};
+pub use segment::{Segment, chain, discard_below, is_log_file, numbers, segment_path};
+pub use writer::{LogWriter, Sealed, Tie};

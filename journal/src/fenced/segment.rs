@@ -1,0 +1,161 @@
+//! Finding, opening and reading a log's segments.
+
+use std::path::{Path, PathBuf};
+
+use super::fence;
+use super::frame::Frame;
+use super::header::Header;
+use super::scan::Scan;
+use crate::error::{During, LogError};
+use crate::ids::SegmentNumber;
+use crate::volume::{Access, File, Volume};
+
+pub fn segment_path(folder: &Path, number: SegmentNumber) -> PathBuf {
+    folder.join(format!("{:020}.log", number.0))
+}
+
+pub(super) fn parse_name(name: &str) -> Option<SegmentNumber> {
+    let digits = name
+        .strip_suffix(".log")
+        .filter(|digits| digits.len() == 20 && digits.bytes().all(|byte| byte.is_ascii_digit()))?;
+    digits.parse().ok().map(SegmentNumber)
+}
+
+pub(super) fn is_temporary(name: &str) -> bool {
+    name.strip_prefix('.')
+        .and_then(|name| name.strip_suffix(".tmp"))
+        .is_some_and(|id| uuid::Uuid::try_parse(id).is_ok())
+}
+
+/// Whether Tenure made the entry of this name in a log's folder. Any other is never deleted.
+pub fn is_log_file(name: &str) -> bool {
+    name == fence::NAME || parse_name(name).is_some() || is_temporary(name)
+}
+
+/// The segments that a listing shows, in order, strays included.
+pub fn numbers(volume: &dyn Volume, folder: &Path) -> Result<Vec<SegmentNumber>, LogError> {
+    let mut numbers: Vec<_> = volume.names(folder)?.iter().filter_map(|name| parse_name(name)).collect();
+    numbers.sort_unstable();
+    Ok(numbers)
+}
+
+/// The headers of the segments that are history, oldest first: the last, and each that its successor names.
+pub fn chain(volume: &dyn Volume, folder: &Path) -> Result<Vec<Header>, LogError> {
+    let mut chain: Vec<Header> = Vec::new();
+    for number in numbers(volume, folder)?.into_iter().rev() {
+        let header = match Segment::open(volume, folder, number) {
+            Err(error) if error.is_not_found() && !chain.is_empty() => break,
+            segment => segment?.header,
+        };
+        if chain.last().is_some_and(|next| next.previous.map(|previous| previous.id) != Some(header.id)) {
+            break;
+        }
+        chain.push(header);
+    }
+    chain.reverse();
+    Ok(chain)
+}
+
+/// Retention: deletes the segments before `first_kept`, oldest first. The caller has already made it history, by an
+/// append or a roll that passed the fence, that they are no longer needed; so even a deposed caller does no harm.
+pub fn discard_below(volume: &dyn Volume, folder: &Path, first_kept: SegmentNumber) -> Result<(), LogError> {
+    let doomed = numbers(volume, folder)?.into_iter().filter(|number| *number < first_kept);
+    doomed.into_iter().try_for_each(|number| volume.discard(&segment_path(folder, number)))
+}
+
+#[derive(Debug)]
+pub struct Segment {
+    pub(super) file: Box<dyn File>,
+    path: PathBuf,
+    header: Header,
+    start: u64,
+}
+
+impl Segment {
+    pub fn open(volume: &dyn Volume, folder: &Path, number: SegmentNumber) -> Result<Self, LogError> {
+        Self::open_for(volume, folder, number, Access::Read)
+    }
+
+    pub(super) fn open_for(
+        volume: &dyn Volume,
+        folder: &Path,
+        number: SegmentNumber,
+        access: Access,
+    ) -> Result<Self, LogError> {
+        let path = segment_path(folder, number);
+        let file = volume.open(&path, access).during("open", &path)?;
+        let mut bytes = file.read_at(0, 4096).during("read", &path)?;
+        let len = Header::measure(&path, &bytes)?;
+        if len > bytes.len() {
+            bytes = file.read_at(0, len).during("read", &path)?;
+        }
+        let header = Header::decode(&path, &bytes)?;
+        if header.number != number {
+            return Err(LogError::damaged(&path, 0, format!("its header says that it is segment {}", header.number)));
+        }
+        Ok(Self { file, path, header, start: len as u64 })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// Where the first frame begins.
+    pub fn start(&self) -> u64 {
+        self.start
+    }
+
+    /// Where `next` cuts this segment, or damage if it follows some other file.
+    pub fn cut_by(&self, next: &Header) -> Result<u64, LogError> {
+        let named = next.previous.filter(|previous| previous.id == self.header.id);
+        named
+            .map(|previous| previous.cut)
+            .ok_or_else(|| LogError::damaged(&self.path, 0, "the next segment follows a different file"))
+    }
+
+    /// Raw bytes; fewer than `len` if the file ends first.
+    pub fn read(&self, position: u64, len: usize) -> Result<Vec<u8>, LogError> {
+        self.file.read_at(position, len).during("read", &self.path)
+    }
+
+    pub fn read_to_end(&self, position: u64) -> Result<Vec<u8>, LogError> {
+        self.file.read_to_end(position).during("read", &self.path)
+    }
+
+    /// Shows `visit` each frame between two frame boundaries that are known to be history. It reads the whole range
+    /// at once.
+    pub fn for_each_frame(
+        &self,
+        from: u64,
+        to: u64,
+        visit: impl FnMut(Frame<'_>) -> Result<(), LogError>,
+    ) -> Result<(), LogError> {
+        let bytes = self.read(from, to.saturating_sub(from) as usize)?;
+        let mut scan = Scan::new(self.header.id, from, &bytes, Some(to));
+        scan.by_ref().try_for_each(visit)?;
+        scan.ending().intact(&self.path).map(drop)
+    }
+
+    /// The last whole frame, as its position and all its bytes. It searches from the end, so its cost follows the
+    /// frame's size and not the segment's.
+    pub(super) fn last_frame(&self) -> Result<Option<(u64, Vec<u8>)>, LogError> {
+        let hint = self.file.len_hint().during("measure", &self.path)?;
+        let mut reach: u64 = 16 << 10;
+        loop {
+            let from = hint.saturating_sub(reach).max(self.start);
+            let bytes = self.read_to_end(from)?;
+            if let Some(frame) = Frame::last_in(self.header.id, from, &bytes) {
+                let whole = &bytes[(frame.position - from) as usize..(frame.end() - from) as usize];
+                return Ok(Some((frame.position, whole.to_vec())));
+            }
+            if from == self.start {
+                return Ok(None);
+            }
+            reach = reach.saturating_mul(8);
+        }
+    }
+}

@@ -1,0 +1,373 @@
+//! The fold over the journal. [`ClusterState::apply`] is the only way that it changes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::decision::*;
+use crate::ids::*;
+
+/// The cluster as of one decision. A clone shares every topic that neither copy then changes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ClusterState {
+    head: Head,
+    cluster: Option<ClusterId>,
+    term: Option<Term>,
+    brokers: BTreeMap<NodeId, Broker>,
+    topics: BTreeMap<TopicId, Arc<Topic>>,
+    names: Arc<BTreeMap<TopicName, TopicId>>,
+    slots: Vec<Leadership>,
+    groups: Arc<BTreeSet<String>>,
+}
+
+/// The last decision applied.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Head {
+    pub sequence: Sequence,
+    pub epoch: ControllerEpoch,
+    pub time: WallTime,
+    pub hash: ChainHash,
+}
+
+/// The latest controller.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Term {
+    pub name: BrokerName,
+    pub incarnation: Incarnation,
+    pub resigned: Option<Resignation>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Broker {
+    pub registration: Arc<Registration>,
+    pub health: Health,
+    /// As of its last change of health.
+    pub last_seen: WallTime,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Topic {
+    pub id: TopicId,
+    pub name: TopicName,
+    pub config: TopicConfig,
+    pub partitions: Vec<Leadership>,
+    pub origin: Origin,
+    /// Set while the topic is a tombstone.
+    pub purge_at: Option<WallTime>,
+    /// Every volume that a partition has been sent to, in order. Each starts on the cluster's own.
+    pub routes: BTreeMap<PartitionIndex, Vec<VolumeName>>,
+}
+
+/// Who leads a partition or a slot. With no leader, it keeps its last epoch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Leadership {
+    pub leader: Option<NodeId>,
+    pub epoch: LeaderEpoch,
+    pub service: Service,
+}
+
+/// What the leader has reported about this epoch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Service {
+    #[default]
+    Unreported,
+    Opened,
+    Failed,
+}
+
+/// A decision that does not belong after the head. Nothing of it was applied.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Rejection {
+    #[error("its controller epoch {found} is lower than {applied}, which has been applied")]
+    StaleEpoch { found: ControllerEpoch, applied: ControllerEpoch },
+    #[error("it is decision #{found}, where #{expected} belongs")]
+    OutOfSequence { found: Sequence, expected: Sequence },
+}
+
+/// An event that breaks one of the history's invariants. It was passed over; the rest of its decision was applied.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("event {event} of decision #{sequence} {rule}")]
+pub struct Violation {
+    pub sequence: Sequence,
+    pub event: usize,
+    pub rule: &'static str,
+}
+
+type Checked<T = ()> = Result<T, &'static str>;
+
+fn require(holds: bool, rule: &'static str) -> Checked {
+    if holds { Ok(()) } else { Err(rule) }
+}
+
+impl Default for ClusterState {
+    fn default() -> Self {
+        Self {
+            head: Head::default(),
+            cluster: None,
+            term: None,
+            brokers: BTreeMap::new(),
+            topics: BTreeMap::new(),
+            names: Arc::default(),
+            slots: vec![Leadership::default(); SlotId::COUNT.into()],
+            groups: Arc::default(),
+        }
+    }
+}
+
+impl Topic {
+    /// The most partitions that one topic can have.
+    pub const MAX_PARTITIONS: u32 = 1_000_000;
+
+    pub fn is_deleted(&self) -> bool {
+        self.purge_at.is_some()
+    }
+
+    pub fn partition_count(&self) -> u32 {
+        self.partitions.len() as u32
+    }
+
+    pub fn leaderships(&self) -> impl Iterator<Item = (PartitionId, Leadership)> + '_ {
+        (0..)
+            .zip(&self.partitions)
+            .map(|(index, led)| (PartitionId { topic: self.id, index: PartitionIndex(index) }, *led))
+    }
+}
+
+impl Broker {
+    pub fn name(&self) -> &BrokerName {
+        &self.registration.name
+    }
+}
+
+impl ClusterState {
+    pub fn head(&self) -> Head {
+        self.head
+    }
+
+    pub fn cluster(&self) -> Option<ClusterId> {
+        self.cluster
+    }
+
+    pub fn term(&self) -> Option<&Term> {
+        self.term.as_ref()
+    }
+
+    pub fn brokers(&self) -> &BTreeMap<NodeId, Broker> {
+        &self.brokers
+    }
+
+    /// The topics that are not deleted, by name.
+    pub fn topics(&self) -> impl Iterator<Item = &Arc<Topic>> {
+        self.names.values().filter_map(|id| self.topics.get(id))
+    }
+
+    /// The topics that are deleted and not yet purged.
+    pub fn tombstones(&self) -> impl Iterator<Item = &Arc<Topic>> {
+        self.topics.values().filter(|topic| topic.is_deleted())
+    }
+
+    /// A topic or a tombstone.
+    pub fn topic(&self, id: TopicId) -> Option<&Arc<Topic>> {
+        self.topics.get(&id)
+    }
+
+    pub fn topic_named(&self, name: &str) -> Option<&Arc<Topic>> {
+        self.topics.get(self.names.get(name)?)
+    }
+
+    pub fn groups(&self) -> &BTreeSet<String> {
+        &self.groups
+    }
+
+    pub fn slots(&self) -> impl Iterator<Item = (SlotId, Leadership)> + '_ {
+        SlotId::all().zip(self.slots.iter().copied())
+    }
+
+    pub fn leadership(&self, log: LogId) -> Option<Leadership> {
+        match log {
+            LogId::Partition(id) => self.topics.get(&id.topic)?.partitions.get(id.index.0 as usize).copied(),
+            LogId::Slot(slot) => self.slots.get(usize::from(slot.0)).copied(),
+        }
+    }
+
+    /// Every partition of every topic that is not deleted, then every slot.
+    pub fn leaderships(&self) -> impl Iterator<Item = (LogId, Leadership)> + '_ {
+        let partitions = self.topics().flat_map(|topic| topic.leaderships());
+        partitions
+            .map(|(id, led)| (LogId::Partition(id), led))
+            .chain(self.slots().map(|(id, led)| (LogId::Slot(id), led)))
+    }
+
+    /// A log as people name it: `orders-3`, or `group slot 17`.
+    pub fn label(&self, log: LogId) -> String {
+        match log {
+            LogId::Partition(PartitionId { topic, index }) => match self.topic(topic) {
+                Some(topic) => format!("{}-{index}", topic.name),
+                None => format!("{topic}-{index}"),
+            },
+            LogId::Slot(slot) => format!("group slot {slot}"),
+        }
+    }
+
+    /// Moves the head to `decision`, whose link in the chain is `hash`.
+    pub fn apply(&mut self, decision: &Decision, hash: ChainHash) -> Result<Vec<Violation>, Rejection> {
+        self.admit(decision)?;
+        let violations = self.preview(decision.sequence, &decision.events);
+        self.head = Head { sequence: decision.sequence, epoch: decision.epoch, time: decision.time, hash };
+        Ok(violations)
+    }
+
+    /// The effect of `events`, with the head left where it is. The controller uses it on a copy, to let the later
+    /// events of a decision depend on the earlier.
+    pub fn preview(&mut self, sequence: Sequence, events: &[Event]) -> Vec<Violation> {
+        let broken = |(event, rule): (usize, Checked)| Some(Violation { sequence, event, rule: rule.err()? });
+        events.iter().map(|event| self.apply_event(event)).enumerate().filter_map(broken).collect()
+    }
+
+    pub(crate) fn admit(&self, decision: &Decision) -> Result<(), Rejection> {
+        let expected = self.head.sequence.next();
+        if decision.epoch < self.head.epoch {
+            Err(Rejection::StaleEpoch { found: decision.epoch, applied: self.head.epoch })
+        } else if decision.sequence != expected {
+            Err(Rejection::OutOfSequence { found: decision.sequence, expected })
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Each arm checks before it changes anything.
+    fn apply_event(&mut self, event: &Event) -> Checked {
+        match event {
+            Event::ClusterCreated { cluster } => {
+                require(self.cluster.is_none(), "creates a cluster that exists")?;
+                self.cluster = Some(*cluster);
+            }
+            Event::ControllerElected { name, incarnation, .. } => {
+                self.term = Some(Term { name: name.clone(), incarnation: *incarnation, resigned: None });
+            }
+            Event::ControllerResigned { reason } => {
+                self.term.as_mut().ok_or("resigns before any election")?.resigned = Some(*reason);
+            }
+            Event::BrokerRegistered(registration) => {
+                let registration = Arc::new(Registration::clone(registration));
+                let row =
+                    Broker { registration: registration.clone(), health: Health::Dead, last_seen: self.head.time };
+                self.brokers.entry(registration.name.node_id()).or_insert(row).registration = registration.clone();
+            }
+            Event::BrokerHealthChanged { broker, to, last_seen, .. } => {
+                let row = self.brokers.get_mut(broker).ok_or("names an unknown broker")?;
+                (row.health, row.last_seen) = (*to, *last_seen);
+            }
+            Event::BrokerRemoved { broker } => {
+                require(self.leaderships().all(|(_, led)| led.leader != Some(*broker)), "removes a broker that leads")?;
+                self.brokers.remove(broker).ok_or("names an unknown broker")?;
+            }
+            Event::TopicCreated { topic, name, partitions, config, origin } => {
+                require(!self.topics.contains_key(topic), "reuses a topic id")?;
+                require(!self.names.contains_key(name), "creates a topic whose name is taken")?;
+                require((1..=Topic::MAX_PARTITIONS).contains(partitions), "has an impossible partition count")?;
+                Arc::make_mut(&mut self.names).insert(name.clone(), *topic);
+                let created = Topic {
+                    id: *topic,
+                    name: name.clone(),
+                    config: config.clone(),
+                    partitions: vec![Leadership::default(); *partitions as usize],
+                    origin: Origin::clone(origin),
+                    purge_at: None,
+                    routes: BTreeMap::new(),
+                };
+                self.topics.insert(*topic, Arc::new(created));
+            }
+            Event::TopicExpanded { topic, to, origin, .. } => {
+                let topic = self.live_topic(*topic)?;
+                require(
+                    (topic.partition_count()..=Topic::MAX_PARTITIONS).contains(to),
+                    "has an impossible partition count",
+                )?;
+                topic.partitions.resize(*to as usize, Leadership::default());
+                topic.origin.clone_from(origin);
+            }
+            Event::TopicConfigured { topic, changes, origin } => {
+                let topic = self.live_topic(*topic)?;
+                for change in changes {
+                    match &change.new {
+                        Some(value) => topic.config.insert(change.key.clone(), value.clone()),
+                        None => topic.config.remove(&change.key),
+                    };
+                }
+                topic.origin.clone_from(origin);
+            }
+            Event::TopicDeleted { topic, purge_at, .. } => {
+                let topic = self.live_topic(*topic)?;
+                topic.purge_at = Some(*purge_at);
+                for led in &mut topic.partitions {
+                    *led = Leadership { epoch: led.epoch, ..Leadership::default() };
+                }
+                let name = topic.name.clone();
+                Arc::make_mut(&mut self.names).remove(&name);
+            }
+            Event::TopicAdopted { topic: id, origin } => {
+                let topic = Arc::make_mut(self.topics.get_mut(id).ok_or("names an unknown topic")?);
+                require(
+                    self.names.get(&topic.name).is_none_or(|holder| holder == id),
+                    "adopts a topic whose name is taken",
+                )?;
+                topic.purge_at = None;
+                topic.origin.clone_from(origin);
+                Arc::make_mut(&mut self.names).insert(topic.name.clone(), *id);
+            }
+            Event::TopicPurged { topic } => {
+                require(
+                    self.topics.get(topic).is_some_and(|topic| topic.is_deleted()),
+                    "purges a topic that is not deleted",
+                )?;
+                self.topics.remove(topic);
+            }
+            Event::Assigned { log, from, to, epoch, reason } => {
+                // Recovery raises epochs while every broker is stopped, so it may name one that is dead.
+                let heir = self.brokers.get(to).ok_or("assigns to an unknown broker")?;
+                require(heir.health != Health::Dead || *reason == Reason::Recovery, "assigns to a dead broker")?;
+                let led = self.leadership_mut(*log)?;
+                require(*epoch > led.epoch, "does not raise the leader epoch")?;
+                require(*from == led.leader, "takes over from a broker that was not the leader")?;
+                *led = Leadership { leader: Some(*to), epoch: *epoch, service: Service::Unreported };
+            }
+            Event::Opened { log, broker, epoch, .. } => self.report(*log, *broker, *epoch, Service::Opened)?,
+            Event::OpenFailed { log, broker, epoch, .. } => self.report(*log, *broker, *epoch, Service::Failed)?,
+            Event::GroupAppeared { group } => {
+                Arc::make_mut(&mut self.groups).insert(group.clone());
+            }
+            Event::GroupExpired { group } => {
+                Arc::make_mut(&mut self.groups).remove(group);
+            }
+            Event::PartitionRelocated { partition, to, .. } => {
+                let topic = self.live_topic(partition.topic)?;
+                require(partition.index.0 < topic.partition_count(), "names an unknown partition")?;
+                topic.routes.entry(partition.index).or_default().push(to.clone());
+            }
+            Event::Recovered { .. } => {}
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, log: LogId, broker: NodeId, epoch: LeaderEpoch, service: Service) -> Checked {
+        let led = self.leadership_mut(log)?;
+        require((led.leader, led.epoch) == (Some(broker), epoch), "reports on a tenure that is not the current one")?;
+        led.service = service;
+        Ok(())
+    }
+
+    fn live_topic(&mut self, id: TopicId) -> Checked<&mut Topic> {
+        let topic = self.topics.get_mut(&id).filter(|topic| !topic.is_deleted());
+        topic.map(Arc::make_mut).ok_or("names an unknown or deleted topic")
+    }
+
+    fn leadership_mut(&mut self, log: LogId) -> Checked<&mut Leadership> {
+        match log {
+            LogId::Partition(id) => self.live_topic(id.topic)?.partitions.get_mut(id.index.0 as usize),
+            LogId::Slot(slot) => self.slots.get_mut(usize::from(slot.0)),
+        }
+        .ok_or("names an unknown partition or slot")
+    }
+}

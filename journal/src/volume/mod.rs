@@ -1,0 +1,136 @@
+//! All file access. Any call can block for as long as a network partition lasts, so none belongs on an async thread.
+
+mod real;
+
+use std::fmt::Debug;
+use std::io;
+use std::path::Path;
+
+use uuid::Uuid;
+
+use crate::error::{During, LogError};
+
+pub use real::RealVolume;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    /// Read and write a file that exists.
+    Write,
+    /// As `Write`, creating the file if need be.
+    WriteOrCreate,
+    /// Fail if the name exists.
+    CreateNew,
+    /// As `CreateNew`, readable by its owner alone.
+    CreatePrivate,
+}
+
+/// A file system that several hosts may share.
+///
+/// A missing name proves nothing, since NFS caches it; [`Volume::list`] is what refreshes that cache. `link` and
+/// `CreateNew` are reliable about a name that exists.
+pub trait Volume: Debug + Send + Sync {
+    fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn File>>;
+    /// It can report failure after succeeding.
+    fn link(&self, from: &Path, to: &Path) -> io::Result<()>;
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    fn remove(&self, path: &Path) -> io::Result<()>;
+    /// Removes an empty folder.
+    fn remove_folder(&self, folder: &Path) -> io::Result<()>;
+    /// Makes a folder and its parents, durably.
+    fn create_folder(&self, folder: &Path) -> io::Result<()>;
+    /// Opens the folder afresh and returns its names, in no order. They can still be out of date.
+    fn list(&self, folder: &Path) -> io::Result<Vec<String>>;
+    fn sync_folder(&self, folder: &Path) -> io::Result<()>;
+    fn free_bytes(&self, folder: &Path) -> io::Result<u64>;
+    /// Randomness comes from here so that a simulation can seed it.
+    fn random_id(&self) -> Uuid;
+}
+
+/// An open file whose reads bypass this host's cache.
+pub trait File: Debug + Send + Sync {
+    /// Reads `len` bytes, or fewer if the file ends first.
+    fn read_at(&self, position: u64, len: usize) -> io::Result<Vec<u8>>;
+    /// Writes exactly these bytes, never padded.
+    fn write_at(&self, position: u64, bytes: &[u8]) -> io::Result<()>;
+    /// Makes this host's writes durable. It does nothing for another host's.
+    fn sync(&self) -> io::Result<()>;
+    /// It may lag behind what reads find.
+    fn len_hint(&self) -> io::Result<u64>;
+}
+
+impl dyn File + '_ {
+    pub fn read_to_end(&self, position: u64) -> io::Result<Vec<u8>> {
+        let mut step = 4096;
+        let mut bytes = self.read_at(position, step)?;
+        let mut asked = step;
+        while bytes.len() == asked {
+            step = (step * 8).min(4 << 20);
+            bytes.extend(self.read_at(position + asked as u64, step)?);
+            asked += step;
+        }
+        Ok(bytes)
+    }
+}
+
+impl dyn Volume + '_ {
+    pub fn read(&self, path: &Path) -> Result<Vec<u8>, LogError> {
+        self.open(path, Access::Read).and_then(|file| file.read_to_end(0)).during("read", path)
+    }
+
+    /// Creates, fills, syncs and closes a file.
+    pub fn write_new(&self, path: &Path, access: Access, bytes: &[u8]) -> Result<(), LogError> {
+        let file = self.open(path, access).during("create", path)?;
+        let written = file.write_at(0, bytes).and_then(|()| file.sync());
+        drop(file);
+        if written.is_err() {
+            let _ = self.remove(path);
+        }
+        written.during("write", path)
+    }
+
+    /// Replaces a file so that readers see the old content or the new, never a part.
+    pub fn replace(&self, path: &Path, access: Access, bytes: &[u8]) -> Result<(), LogError> {
+        self.place(path, access, bytes, |temporary| self.rename(temporary, path))
+    }
+
+    /// Makes a file appear whole, unless its name exists. Read it back to learn whose it is.
+    pub fn publish(&self, path: &Path, access: Access, bytes: &[u8]) -> Result<(), LogError> {
+        self.place(path, access, bytes, |temporary| match self.link(temporary, path) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+            linked => linked,
+        })
+    }
+
+    fn place(
+        &self,
+        path: &Path,
+        access: Access,
+        bytes: &[u8],
+        name: impl FnOnce(&Path) -> io::Result<()>,
+    ) -> Result<(), LogError> {
+        let folder = path.parent().unwrap_or(Path::new("."));
+        let temporary = folder.join(format!(".{}.tmp", self.random_id()));
+        self.write_new(&temporary, access, bytes)?;
+        let named = name(&temporary);
+        let _ = self.remove(&temporary);
+        named.during("create", path)?;
+        self.sync_folder(folder).during("sync", folder)
+    }
+
+    /// Removes a file, if it is there.
+    pub fn discard(&self, path: &Path) -> Result<(), LogError> {
+        match self.remove(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed.during("remove", path),
+        }
+    }
+
+    /// As [`Volume::list`], with a missing folder taken as empty.
+    pub fn names(&self, folder: &Path) -> Result<Vec<String>, LogError> {
+        match self.list(folder) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+            listed => listed.during("list", folder),
+        }
+    }
+}

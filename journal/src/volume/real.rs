@@ -1,0 +1,198 @@
+//! The operating system's files.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+
+use parking_lot::RwLock;
+use rustix::fs::OFlags;
+use uuid::Uuid;
+
+use super::{Access, File, Volume};
+
+/// O_DIRECT wants positions, lengths and buffers to be multiples of this.
+const BLOCK: usize = 4096;
+
+/// `statfs` types of ext4, XFS, Btrfs, tmpfs, ZFS, F2FS and overlayfs: one kernel, so one coherent cache.
+const LOCAL: [u32; 7] = [0xEF53, 0x5846_5342, 0x9123_683E, 0x0102_1994, 0x2FC1_2FC1, 0xF2F5_2010, 0x794C_7630];
+
+#[derive(Clone, Copy, Debug)]
+pub struct RealVolume {
+    direct: bool,
+}
+
+impl RealVolume {
+    /// The volume that holds `path`, which must exist.
+    pub fn at(path: &Path) -> io::Result<Self> {
+        Ok(Self { direct: !LOCAL.contains(&(rustix::fs::statfs(path)?.f_type as u32)) })
+    }
+
+    /// Uses O_DIRECT whatever the file system.
+    pub fn direct() -> Self {
+        Self { direct: true }
+    }
+
+    pub fn is_local(self) -> bool {
+        !self.direct
+    }
+}
+
+impl Volume for RealVolume {
+    fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn File>> {
+        let file = fs::OpenOptions::new()
+            .read(true)
+            .write(access != Access::Read)
+            .create(access == Access::WriteOrCreate)
+            .create_new(matches!(access, Access::CreateNew | Access::CreatePrivate))
+            .mode(if access == Access::CreatePrivate { 0o600 } else { 0o666 })
+            // An ordinary open can get an NFS delegation, which blocks a takeover while this host is cut off.
+            .custom_flags(if self.direct { OFlags::DIRECT.bits() as i32 } else { 0 })
+            .open(path)?;
+        Ok(if self.direct { Box::new(DirectFile(RwLock::new(file))) } else { Box::new(LocalFile(file)) })
+    }
+
+    fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::hard_link(from, to)
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        fs::remove_file(path)
+    }
+
+    fn remove_folder(&self, folder: &Path) -> io::Result<()> {
+        fs::remove_dir(folder)
+    }
+
+    fn create_folder(&self, folder: &Path) -> io::Result<()> {
+        let Some(parent) = folder.parent() else { return Ok(()) };
+        let parent = if parent.as_os_str().is_empty() { Path::new(".") } else { parent };
+        let created = match fs::create_dir(folder) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                self.create_folder(parent).and_then(|()| fs::create_dir(folder))
+            }
+            created => created,
+        };
+        match created {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+            // Whoever made it may have died before syncing.
+            _ => self.sync_folder(parent),
+        }
+    }
+
+    fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
+        fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    }
+
+    fn sync_folder(&self, folder: &Path) -> io::Result<()> {
+        fs::File::open(folder)?.sync_all()
+    }
+
+    fn free_bytes(&self, folder: &Path) -> io::Result<u64> {
+        fs2::available_space(folder)
+    }
+
+    fn random_id(&self) -> Uuid {
+        Uuid::new_v4()
+    }
+}
+
+#[derive(Debug)]
+struct LocalFile(fs::File);
+
+impl File for LocalFile {
+    fn read_at(&self, position: u64, len: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(len);
+        while bytes.len() < len {
+            let at = position + bytes.len() as u64;
+            if rustix::io::retry_on_intr(|| rustix::io::pread(&self.0, rustix::buffer::spare_capacity(&mut bytes), at))?
+                == 0
+            {
+                break;
+            }
+        }
+        bytes.truncate(len);
+        Ok(bytes)
+    }
+
+    fn write_at(&self, position: u64, bytes: &[u8]) -> io::Result<()> {
+        self.0.write_all_at(bytes, position)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.0.sync_data()
+    }
+
+    fn len_hint(&self) -> io::Result<u64> {
+        Ok(self.0.metadata()?.len())
+    }
+}
+
+/// The lock keeps a read from running while a write has O_DIRECT cleared.
+#[derive(Debug)]
+struct DirectFile(RwLock<fs::File>);
+
+impl File for DirectFile {
+    fn read_at(&self, position: u64, len: usize) -> io::Result<Vec<u8>> {
+        let skip = (position % BLOCK as u64) as usize;
+        let span = (skip + len).next_multiple_of(BLOCK);
+        let mut bytes = vec![0; span + BLOCK];
+        let start = bytes.as_ptr().addr().next_multiple_of(BLOCK) - bytes.as_ptr().addr();
+        let file = self.0.read();
+        let mut filled = 0;
+        while filled < span && filled % BLOCK == 0 {
+            let at = position - skip as u64 + filled as u64;
+            match rustix::io::retry_on_intr(|| rustix::io::pread(&*file, &mut bytes[start + filled..start + span], at))?
+            {
+                0 => break,
+                read => filled += read,
+            }
+        }
+        bytes.truncate(start + filled.min(skip + len));
+        bytes.drain(..start + skip.min(filled));
+        Ok(bytes)
+    }
+
+    fn write_at(&self, position: u64, bytes: &[u8]) -> io::Result<()> {
+        let file = self.0.write();
+        rustix::fs::fcntl_setfl(&*file, OFlags::empty())?;
+        let written = file.write_all_at(bytes, position);
+        rustix::fs::fcntl_setfl(&*file, OFlags::DIRECT)?;
+        written
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.0.read().sync_data()
+    }
+
+    fn len_hint(&self) -> io::Result<u64> {
+        Ok(self.0.read().metadata()?.len())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn direct_and_local_files_read_back_any_range() {
+        let folder = tempfile::tempdir().unwrap();
+        let content: Vec<u8> = (0..10_000u32).map(|n| (n % 251) as u8).collect();
+        for direct in [false, true] {
+            let file = RealVolume { direct }.open(&folder.path().join(direct.to_string()), Access::CreateNew).unwrap();
+            file.write_at(0, &content[..13]).unwrap();
+            file.write_at(13, &content[13..]).unwrap();
+            for (position, len) in
+                [(0, 0), (0, 1), (4095, 2), (4096, 4096), (9_990, 100), (10_000, 1), (10_001, 1), (50_000, 9)]
+            {
+                let expected = &content[position.min(content.len())..(position + len).min(content.len())];
+                assert_eq!(file.read_at(position as u64, len).unwrap(), expected, "{position}+{len}");
+            }
+            assert_eq!(file.read_to_end(7).unwrap(), &content[7..]);
+        }
+    }
+}
