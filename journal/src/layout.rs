@@ -35,6 +35,10 @@ impl Layout {
         self.cluster().join(Self::SNAPSHOTS)
     }
 
+    pub fn folders(&self) -> Folders {
+        Folders { journal: self.journal(), snapshots: self.snapshots() }
+    }
+
     pub fn assignment(&self) -> PathBuf {
         self.cluster().join(Self::ASSIGNMENT)
     }
@@ -55,4 +59,11 @@ impl Layout {
     pub fn partition(&self, name: &TopicName, id: TopicId, index: PartitionIndex) -> PathBuf {
         self.topic(name, id).join(index.to_string())
     }
+}
+
+/// What a reader of the journal needs. A copy need not keep the rest of the layout around it.
+#[derive(Clone, Debug)]
+pub struct Folders {
+    pub journal: PathBuf,
+    pub snapshots: PathBuf,
 }

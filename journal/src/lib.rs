@@ -4,17 +4,30 @@
 //!
 //! - [`volume`]: all file access. [`fenced`]: the log that one writer at a time appends to.
 //! - [`decision`]: what the journal records. [`state`]: the one fold over it.
+//! - [`Journal`] writes decisions. A [`Cursor`] applies them, for a [`Tailer`] (live) or a [`Replay`] (audit).
+//! - [`snapshot`] and [`assignment`] are caches of the state.
 
+pub mod assignment;
 pub mod codec;
+mod cursor;
 pub mod decision;
 mod error;
 pub mod fenced;
 pub mod ids;
+mod journal;
 mod layout;
+mod record;
+mod replay;
 mod shortcut;
+pub mod snapshot;
 pub mod state;
+mod tailer;
 pub mod volume;
 
+pub use cursor::{Cursor, Entry, Place, Refusal};
 pub use error::{Damage, During, LogError};
-pub use layout::Layout;
+pub use journal::Journal;
+pub use layout::{Folders, Layout};
+pub use replay::Replay;
 pub use shortcut::Shortcut;
+pub use tailer::Tailer;

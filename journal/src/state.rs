@@ -115,6 +115,23 @@ impl Default for ClusterState {
     }
 }
 
+impl Head {
+    pub(crate) fn at(decision: &Decision, hash: ChainHash) -> Self {
+        Self { sequence: decision.sequence, epoch: decision.epoch, time: decision.time, hash }
+    }
+
+    pub(crate) fn admit(&self, decision: &Decision) -> Result<(), Rejection> {
+        let expected = self.sequence.next();
+        if decision.epoch < self.epoch {
+            Err(Rejection::StaleEpoch { found: decision.epoch, applied: self.epoch })
+        } else if decision.sequence != expected {
+            Err(Rejection::OutOfSequence { found: decision.sequence, expected })
+        } else {
+            Ok(())
+        }
+    }
+}
+
 impl Topic {
     /// The most partitions that one topic can have.
     pub const MAX_PARTITIONS: u32 = 1_000_000;
@@ -212,9 +229,9 @@ impl ClusterState {
 
     /// Moves the head to `decision`, whose link in the chain is `hash`.
     pub fn apply(&mut self, decision: &Decision, hash: ChainHash) -> Result<Vec<Violation>, Rejection> {
-        self.admit(decision)?;
+        self.head.admit(decision)?;
         let violations = self.preview(decision.sequence, &decision.events);
-        self.head = Head { sequence: decision.sequence, epoch: decision.epoch, time: decision.time, hash };
+        self.head = Head::at(decision, hash);
         Ok(violations)
     }
 
@@ -223,17 +240,6 @@ impl ClusterState {
     pub fn preview(&mut self, sequence: Sequence, events: &[Event]) -> Vec<Violation> {
         let broken = |(event, rule): (usize, Checked)| Some(Violation { sequence, event, rule: rule.err()? });
         events.iter().map(|event| self.apply_event(event)).enumerate().filter_map(broken).collect()
-    }
-
-    pub(crate) fn admit(&self, decision: &Decision) -> Result<(), Rejection> {
-        let expected = self.head.sequence.next();
-        if decision.epoch < self.head.epoch {
-            Err(Rejection::StaleEpoch { found: decision.epoch, applied: self.head.epoch })
-        } else if decision.sequence != expected {
-            Err(Rejection::OutOfSequence { found: decision.sequence, expected })
-        } else {
-            Ok(())
-        }
     }
 
     /// Each arm checks before it changes anything.

@@ -76,6 +76,19 @@ impl Segment {
         Self::open_for(volume, folder, number, Access::Read)
     }
 
+    /// Segment `number`, or `None` if the log has not reached it. Listing the folder first makes NFS forget that the
+    /// name was missing.
+    pub fn find(volume: &dyn Volume, folder: &Path, number: SegmentNumber) -> Result<Option<Self>, LogError> {
+        let last = numbers(volume, folder)?.pop();
+        match Self::open(volume, folder, number) {
+            Err(error) if error.is_not_found() && last > Some(number) => {
+                Err(LogError::damaged(&segment_path(folder, number), 0, "it is missing, and later segments exist"))
+            }
+            Err(error) if error.is_not_found() => Ok(None),
+            segment => segment.map(Some),
+        }
+    }
+
     pub(super) fn open_for(
         volume: &dyn Volume,
         folder: &Path,

@@ -1,0 +1,67 @@
+//! Decisions inside a frame: a format version, then each decision's length, hash and body. An empty frame is a
+//! commit mark.
+
+use std::path::Path;
+
+use crate::codec;
+use crate::decision::Decision;
+use crate::error::LogError;
+use crate::fenced::Frame;
+use crate::ids::{ChainHash, FormatVersion};
+
+pub(crate) struct Record<'a> {
+    pub decision: Decision,
+    pub hash: ChainHash,
+    body: &'a [u8],
+}
+
+fn chain(previous: ChainHash, body: &[u8]) -> ChainHash {
+    ChainHash(blake3::Hasher::new().update(&previous.0).update(body).finalize().into())
+}
+
+impl Record<'_> {
+    pub(crate) fn follows(&self, previous: ChainHash) -> bool {
+        self.hash == chain(previous, self.body)
+    }
+}
+
+/// Adds `decision` to a frame's payload, and returns its hash.
+pub(crate) fn encode(decision: &Decision, previous: ChainHash, payload: &mut Vec<u8>) -> ChainHash {
+    if payload.is_empty() {
+        payload.extend(FormatVersion::CURRENT.0.to_le_bytes());
+    }
+    let body = codec::encode(decision);
+    let hash = chain(previous, &body);
+    payload.extend((body.len() as u32).to_le_bytes());
+    payload.extend(hash.0);
+    payload.extend(body);
+    hash
+}
+
+pub(crate) fn decode<'a>(path: &Path, frame: Frame<'a>) -> Result<Vec<Record<'a>>, LogError> {
+    let damaged = |problem: &dyn std::fmt::Display| {
+        LogError::damaged(path, frame.position, format!("a decision does not decode: {problem}"))
+    };
+    if frame.payload.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (version, mut rest) = frame.payload.split_first_chunk().ok_or_else(|| damaged(&"it has no version"))?;
+    let version = FormatVersion(u16::from_le_bytes(*version));
+    if version > FormatVersion::CURRENT {
+        return Err(LogError::NewerFormat { path: path.to_owned(), version });
+    }
+    let mut records = Vec::new();
+    while !rest.is_empty() {
+        let (hash, body, after) = split(rest).ok_or_else(|| damaged(&"it overruns its frame"))?;
+        records.push(Record { decision: codec::decode(body).map_err(|error| damaged(&error))?, hash, body });
+        rest = after;
+    }
+    Ok(records)
+}
+
+fn split(bytes: &[u8]) -> Option<(ChainHash, &[u8], &[u8])> {
+    let (len, rest) = bytes.split_first_chunk()?;
+    let (hash, rest) = rest.split_first_chunk()?;
+    let (body, rest) = rest.split_at_checked(u32::from_le_bytes(*len) as usize)?;
+    Some((ChainHash(*hash), body, rest))
+}
