@@ -1,0 +1,180 @@
+//! Who gets each topic's extra partitions: a min-cost flow, solved by successive shortest paths.
+//!
+//! An extra costs nothing on a broker that *holds* more than its share of the topic already, since it saves a move
+//! there, and costs one anywhere else. Each topic first takes its own cheapest choice. Extras are then passed from
+//! brokers with too many to brokers with too few, always along a cheapest chain, which keeps the whole choice the
+//! cheapest one for its loads. The graph searched has a node for each broker and none for topics, so it stays small.
+
+/// A set of topics, by position.
+#[derive(Clone)]
+struct Topics(Vec<u64>);
+
+impl Topics {
+    fn contains(&self, topic: usize) -> bool {
+        self.0[topic / 64] >> (topic % 64) & 1 == 1
+    }
+
+    fn flip(&mut self, topic: usize) {
+        self.0[topic / 64] ^= 1 << (topic % 64);
+    }
+}
+
+#[derive(Clone)]
+struct Broker {
+    holds: Topics,
+    gets: Topics,
+    /// The size of `gets`.
+    load: usize,
+    /// Whether it is one of the brokers that end with one partition more than the others.
+    tall: bool,
+}
+
+/// One link of a chain.
+#[derive(Clone, Copy)]
+enum Step {
+    /// Pass on the extra of this topic.
+    Pass(usize),
+    /// This broker takes or gives up a place among the tall ones, to or from the pool of such places.
+    Resize(usize),
+}
+
+pub(super) struct Extras {
+    brokers: Vec<Broker>,
+    /// How many extras each topic has.
+    counts: Vec<usize>,
+}
+
+impl Extras {
+    pub(super) fn new(brokers: usize, topics: usize) -> Self {
+        let none = Topics(vec![0; topics.div_ceil(64)]);
+        let broker = Broker { holds: none.clone(), gets: none, load: 0, tall: false };
+        Self { brokers: vec![broker; brokers], counts: Vec::with_capacity(topics) }
+    }
+
+    /// Adds the next topic. `holders` says for each broker whether it leads more than its share now.
+    pub(super) fn add_topic(&mut self, extras: usize, holders: impl Iterator<Item = bool>) {
+        for (broker, _) in self.brokers.iter_mut().zip(holders).filter(|(_, holds)| *holds) {
+            broker.holds.flip(self.counts.len());
+        }
+        self.counts.push(extras);
+    }
+
+    pub(super) fn has(&self, broker: usize, topic: usize) -> bool {
+        self.brokers[broker].gets.contains(topic)
+    }
+
+    /// Gives out every extra, so that loads differ by at most one and the cost is least.
+    pub(super) fn settle(&mut self) {
+        self.choose_cheapest();
+        let total: usize = self.counts.iter().sum();
+        let (floor, tall) = (total / self.brokers.len(), total % self.brokers.len());
+        let mut fullest: Vec<&mut Broker> = self.brokers.iter_mut().collect();
+        fullest.sort_by_key(|broker| std::cmp::Reverse(broker.load));
+        fullest.into_iter().take(tall).for_each(|broker| broker.tall = true);
+
+        let mut potentials = vec![0; self.brokers.len() + 1];
+        for source in 0..self.brokers.len() {
+            while self.brokers[source].load > floor + usize::from(self.brokers[source].tall) {
+                self.shed(source, floor, &mut potentials);
+            }
+        }
+    }
+
+    /// Each topic's own best choice: holders first, and among equals the least loaded, to leave little to pass on.
+    fn choose_cheapest(&mut self) {
+        let mut open = Vec::new();
+        for (topic, &extras) in self.counts.iter().enumerate().filter(|(_, extras)| **extras > 0) {
+            let holders = self.brokers.iter().filter(|broker| broker.holds.contains(topic)).count();
+            if holders <= extras {
+                self.brokers.iter_mut().filter(|broker| broker.holds.contains(topic)).for_each(|b| b.gain(topic));
+            }
+            if holders != extras {
+                open.push((topic, if holders < extras { extras - holders } else { extras }));
+            }
+        }
+        for (topic, missing) in open {
+            let mut candidates: Vec<_> = (self.brokers.iter().enumerate())
+                .filter(|(_, broker)| !broker.gets.contains(topic))
+                .map(|(index, broker)| (!broker.holds.contains(topic), broker.load, index))
+                .collect();
+            candidates.select_nth_unstable(missing - 1);
+            for &(_, _, index) in &candidates[..missing] {
+                self.brokers[index].gain(topic);
+            }
+        }
+    }
+
+    /// Takes one from the excess of `source`, along a cheapest chain to a broker with room. This is Dijkstra's
+    /// search: `potentials` keep every step's cost non-negative. The node after the last broker is the pool.
+    fn shed(&mut self, source: usize, floor: usize, potentials: &mut [i64]) {
+        let has_room = |node: usize| self.brokers.get(node).is_some_and(|b| b.load < floor + usize::from(b.tall));
+        let mut distances = vec![i64::MAX; potentials.len()];
+        let mut reached_by = vec![None; potentials.len()];
+        let mut unvisited: Vec<usize> = (0..potentials.len()).filter(|&node| node != source).collect();
+        let mut node = source;
+        distances[source] = 0;
+        while !has_room(node) {
+            for &next in &unvisited {
+                let Some((cost, step)) = self.step(node, next) else { continue };
+                let distance = distances[node] + cost + potentials[node] - potentials[next];
+                if distance < distances[next] {
+                    (distances[next], reached_by[next]) = (distance, Some((node, step)));
+                }
+            }
+            let nearest = (0..unvisited.len()).min_by_key(|&at| (distances[unvisited[at]], !has_room(unvisited[at])));
+            node = unvisited.remove(nearest.expect("an excess on one broker is room on another"));
+        }
+        // A broker with an excess has at least one extra more than one with room, so it has a topic to pass to it.
+        assert!(reached_by[node].is_some(), "a broker with room is always within reach");
+
+        for (potential, distance) in potentials.iter_mut().zip(&distances) {
+            *potential += distance.min(&distances[node]);
+        }
+        while let Some((from, step)) = reached_by[node] {
+            match step {
+                Step::Pass(topic) => {
+                    self.brokers[from].lose(topic);
+                    self.brokers[node].gain(topic);
+                }
+                Step::Resize(broker) => self.brokers[broker].tall ^= true,
+            }
+            node = from;
+        }
+    }
+
+    /// The cheapest way to shift one unit of excess between two nodes, and its cost.
+    fn step(&self, from: usize, to: usize) -> Option<(i64, Step)> {
+        match (self.brokers.get(from), self.brokers.get(to)) {
+            (Some(giver), Some(taker)) => giver.cheapest_pass(taker),
+            (Some(giver), None) => (!giver.tall).then_some((0, Step::Resize(from))),
+            (None, Some(taker)) => taker.tall.then_some((0, Step::Resize(to))),
+            (None, None) => None,
+        }
+    }
+}
+
+impl Broker {
+    fn gain(&mut self, topic: usize) {
+        self.gets.flip(topic);
+        self.load += 1;
+    }
+
+    fn lose(&mut self, topic: usize) {
+        self.gets.flip(topic);
+        self.load -= 1;
+    }
+
+    fn cheapest_pass(&self, taker: &Self) -> Option<(i64, Step)> {
+        let mut best = None;
+        for word in 0..self.gets.0.len() {
+            let passable = self.gets.0[word] & !taker.gets.0[word];
+            let (mine, theirs) = (self.holds.0[word], taker.holds.0[word]);
+            for (cost, topics) in [(-1, !mine & theirs), (0, !(mine ^ theirs)), (1, mine & !theirs)] {
+                if passable & topics != 0 && best.is_none_or(|(least, _)| cost < least) {
+                    best = Some((cost, Step::Pass(word * 64 + (passable & topics).trailing_zeros() as usize)));
+                }
+            }
+        }
+        best
+    }
+}
