@@ -1,10 +1,19 @@
 //! The topics and users that people have asked for. Admin requests write here, never to the journal.
 
+mod file;
+pub mod resource;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use tenure_journal::decision::{Origin, TopicConfig};
 use tenure_journal::ids::{PartitionIndex, TopicId, TopicName, VolumeName, WallTime};
+
+pub use file::FileCatalog;
+
+/// The field manager of what admin requests write.
+pub const BROKER_MANAGER: &str = "tenure-broker";
 
 /// One KafkaTopic, as written: nothing in it has been checked.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -16,12 +25,30 @@ pub struct TopicObject {
     pub config: TopicConfig,
     pub adopts: Option<TopicId>,
     pub volumes: BTreeMap<PartitionIndex, VolumeName>,
+    pub moved_by: Option<String>,
+}
+
+/// What is known of how a KafkaTopic went.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Deletion {
+    pub origin: Origin,
+    /// Whether its data is to go at once.
+    pub purge: bool,
+}
+
+impl Deletion {
+    /// Adds to a list of the latest. One that is forgotten before it is journalled becomes an ordinary deletion.
+    pub fn remember(latest: &mut Vec<Self>, deletion: Self) {
+        latest.push(deletion);
+        latest.drain(..latest.len().saturating_sub(1000));
+    }
 }
 
 /// Every KafkaTopic. A list that is incomplete is never one of these, since what it lacks is deleted.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TopicListing {
     pub objects: Vec<TopicObject>,
+    pub deletions: Vec<Deletion>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,1 +1,0 @@
-//! What the journal must record to agree with the catalog.

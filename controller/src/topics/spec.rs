@@ -1,0 +1,155 @@
+//! The KafkaTopic resource. Its spec has the fields of Strimzi's kind of that name.
+
+use std::collections::BTreeMap;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tenure_journal::decision::{Origin, TopicConfig};
+use tenure_journal::ids::{PartitionIndex, TopicName};
+
+use crate::catalog::resource::{self, Condition, Metadata, Resource};
+use crate::catalog::{Deletion, TopicEdit, TopicObject};
+
+pub mod annotation {
+    /// The topic that the resource holds, or is to adopt.
+    pub const TOPIC_ID: &str = "kafka.tenure.dev/topic-id";
+    /// `true` purges the topic as soon as the resource is deleted.
+    pub const PURGE: &str = "kafka.tenure.dev/purge-on-delete";
+    pub const DELETED_BY: &str = "kafka.tenure.dev/deleted-by";
+}
+
+pub type KafkaTopic = Resource<TopicSpec, TopicStatus>;
+
+/// A topic.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct TopicSpec {
+    /// The topic's name, if it is not the resource's. It cannot change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = r"^[a-zA-Z0-9._-]{1,249}$"))]
+    pub topic_name: Option<String>,
+    /// It can only grow. A new topic without it has one partition.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub partitions: Option<i64>,
+    /// Has no effect, since the volume is the replica.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 32_767))]
+    pub replicas: Option<i32>,
+    /// Kafka's topic configs, such as retention.ms.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "any_object")]
+    pub config: BTreeMap<String, Value>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct TopicStatus {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topic_name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topic_id: Option<String>,
+    /// The volume that AlterReplicaLogDirs sent a partition to, by partition number.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub volumes: BTreeMap<String, String>,
+    /// The principal that asked for the latest move.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub moved_by: Option<String>,
+}
+
+fn any_object(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+/// A config value as Kafka spells it. Manifests also hold numbers, booleans and lists.
+fn spelled(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(spelled).collect::<Vec<_>>().join(","),
+        // Helm renders 604800000 as 6.048e+08.
+        Value::Number(number) if number.is_f64() => number.as_f64().unwrap_or_default().to_string(),
+        other => other.to_string(),
+    }
+}
+
+impl KafkaTopic {
+    /// The object names to try for a topic, best first. The last carries a hash, so no other topic wants it.
+    pub fn names_for(topic: &TopicName) -> Vec<String> {
+        let digest = ring::digest::digest(&ring::digest::SHA256, topic.as_str().as_bytes());
+        let hash: String = digest.as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect();
+        let stem = format!("{:.200}", topic.as_str()).to_ascii_lowercase().replace(['.', '_'], "-");
+        let hashed = format!("{stem}-{hash}").trim_start_matches('-').to_owned();
+        [topic.to_string(), hashed].into_iter().filter(|name| resource::is_object_name(name)).collect()
+    }
+
+    /// What CreateTopics asks for.
+    pub fn requested(name: String, topic: &TopicName, partitions: u32, config: &TopicConfig, principal: &str) -> Self {
+        let spec = TopicSpec {
+            topic_name: (name != topic.as_str()).then(|| topic.to_string()),
+            partitions: Some(partitions.into()),
+            replicas: None,
+            config: config.iter().map(|(key, value)| (key.clone(), value.as_str().into())).collect(),
+        };
+        let mut metadata = Metadata { name, ..Metadata::default() };
+        metadata.attribute_next_generation(principal);
+        Self { metadata, spec, status: TopicStatus::default() }
+    }
+
+    pub fn topic_name(&self) -> &str {
+        self.spec.topic_name.as_deref().unwrap_or(&self.metadata.name)
+    }
+
+    pub fn edit(&mut self, edit: &TopicEdit, principal: &str) {
+        let before = self.spec.clone();
+        match edit {
+            // Of two requests that race, the smaller must not undo the larger.
+            TopicEdit::Partitions(count) => self.spec.partitions = self.spec.partitions.max(Some((*count).into())),
+            TopicEdit::Config(changes) => {
+                for (key, value) in changes {
+                    match value {
+                        Some(value) => self.spec.config.insert(key.clone(), value.as_str().into()),
+                        None => self.spec.config.remove(key),
+                    };
+                }
+            }
+            TopicEdit::Volume(index, volume) => {
+                self.status.volumes.insert(index.to_string(), volume.to_string());
+                self.status.moved_by = Some(principal.into());
+            }
+        }
+        if self.spec != before {
+            self.metadata.attribute_next_generation(principal);
+        }
+    }
+
+    pub fn object(&self) -> TopicObject {
+        let route =
+            |(index, volume): (&String, &String)| Some((PartitionIndex(index.parse().ok()?), volume.parse().ok()?));
+        let set = self.spec.config.iter().filter(|(_, value)| !value.is_null());
+        TopicObject {
+            origin: self.metadata.origin(),
+            created: self.metadata.creation_timestamp.unwrap_or_default().into(),
+            topic_name: self.topic_name().into(),
+            partitions: self.spec.partitions,
+            config: set.map(|(key, value)| (key.clone(), spelled(value))).collect(),
+            adopts: self.metadata.annotations.get(annotation::TOPIC_ID).and_then(|id| id.parse().ok()),
+            volumes: self.status.volumes.iter().filter_map(route).collect(),
+            moved_by: self.status.moved_by.clone(),
+        }
+    }
+
+    /// What the object's last state says about its deletion.
+    pub fn deletion(&self) -> Deletion {
+        let annotations = &self.metadata.annotations;
+        let principal = annotations.get(annotation::DELETED_BY).cloned();
+        Deletion {
+            origin: Origin { manager: None, principal, ..self.metadata.origin() },
+            purge: annotations.get(annotation::PURGE).is_some_and(|purge| purge == "true"),
+        }
+    }
+}
