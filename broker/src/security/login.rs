@@ -1,0 +1,233 @@
+//! A connection until it has a principal. Nothing but TLS, ApiVersions and SASL is served here, in small frames and
+//! against a deadline, so that a stranger never reaches the request dispatch.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{
+    ApiKey, RequestHeader, ResponseHeader, SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest,
+    SaslHandshakeResponse,
+};
+use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Message};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::sync::Semaphore;
+
+use super::config::Mechanism;
+use super::{Listener, Session};
+use crate::node::Node;
+
+/// Room for the largest tokens that issuers make.
+const MAX_FRAME_BYTES: usize = 64 << 10;
+/// Slows guessing on one connection.
+const REFUSAL_DELAY: Duration = Duration::from_millis(100);
+/// All that a client is told, whatever the reason.
+const REFUSAL: &str = "Authentication failed: the credentials are not valid";
+const ANONYMOUS: &str = "ANONYMOUS";
+
+/// Each PLAIN login costs milliseconds of CPU, so a flood of them gets one thread and no more.
+static DERIVING: Semaphore = Semaphore::const_new(1);
+
+pub(crate) struct Admitted {
+    pub(crate) reader: Box<dyn AsyncRead + Send + Unpin>,
+    /// It must be flushed, since TLS buffers.
+    pub(crate) writer: Box<dyn AsyncWrite + Send + Unpin>,
+    pub(crate) session: Session,
+}
+
+enum Ended {
+    /// As health checks and port probes do all day.
+    HungUp,
+    Refused(String),
+}
+
+impl<T: Into<String>> From<T> for Ended {
+    fn from(why: T) -> Self {
+        Self::Refused(why.into())
+    }
+}
+
+/// Returns nothing if the client left or was refused.
+pub(crate) async fn admit(node: &Arc<Node>, listener: &Arc<Listener>, tcp: TcpStream) -> Option<Admitted> {
+    let peer = tcp.peer_addr().ok()?;
+    let login = tokio::time::timeout(node.security.login_timeout, identify(node, listener, tcp, peer));
+    let login = node.stopping.run_until_cancelled(login).await?;
+    match login.unwrap_or_else(|_| Err("the login took too long".into())) {
+        Ok(admitted) => return Some(admitted),
+        Err(Ended::HungUp) => {}
+        Err(Ended::Refused(why)) => tracing::warn!(listener = listener.name, %peer, why, "refused a login"),
+    }
+    None
+}
+
+async fn identify(node: &Node, listener: &Listener, tcp: TcpStream, peer: SocketAddr) -> Result<Admitted, Ended> {
+    let session = |user: &str| Session::new(user, peer.ip(), &listener.name);
+    let mut connection = match &listener.tls {
+        None => {
+            let (reader, writer) = tcp.into_split();
+            Admitted { reader: Box::new(reader), writer: Box::new(writer), session: session(ANONYMOUS) }
+        }
+        Some(tls) => {
+            tcp.peek(&mut [0]).await.ok().filter(|read| *read > 0).ok_or(Ended::HungUp)?;
+            let (stream, user) = tls.accept(tcp).await?;
+            let (reader, writer) = tokio::io::split(stream);
+            let session = session(user.as_deref().unwrap_or(ANONYMOUS));
+            Admitted { reader: Box::new(reader), writer: Box::new(writer), session }
+        }
+    };
+    if !listener.sasl.is_empty() {
+        let user = Sasl { connection: &mut connection, bare: false, asked: (0, 0) }.log_in(node, listener).await?;
+        connection.session = session(&user);
+    }
+    Ok(connection)
+}
+
+struct Sasl<'a> {
+    connection: &'a mut Admitted,
+    /// After version 0 of the handshake, the mechanism's messages come with no request around them.
+    bare: bool,
+    /// The version and correlation id of the request that is to be answered.
+    asked: (i16, i32),
+}
+
+impl Sasl<'_> {
+    async fn log_in(mut self, node: &Node, listener: &Listener) -> Result<String, Ended> {
+        let mechanism = self.handshake(listener).await?;
+        match self.exchange(node, listener, mechanism).await {
+            Ok((user, last)) => self.say(last).await.map(|()| user),
+            Err(Ended::Refused(why)) => {
+                tokio::time::sleep(REFUSAL_DELAY).await;
+                if !self.bare {
+                    let refusal = SaslAuthenticateResponse::default()
+                        .with_error_code(ResponseError::SaslAuthenticationFailed.code())
+                        .with_error_message(Some(REFUSAL.into()));
+                    let _ = self.answer(&refusal).await;
+                }
+                Err(format!("{}: {why}", mechanism.name()).into())
+            }
+            Err(Ended::HungUp) => Err(Ended::HungUp),
+        }
+    }
+
+    async fn handshake(&mut self, listener: &Listener) -> Result<Mechanism, Ended> {
+        let (mut key, mut frame) = self.request().await?;
+        while key == ApiKey::ApiVersions as i16 {
+            let response;
+            (response, self.asked.0) = crate::api::api_versions(self.asked.0);
+            self.answer(&response).await?;
+            (key, frame) = self.request().await?;
+        }
+        let request: SaslHandshakeRequest = self.decode(ApiKey::SaslHandshake, key, frame)?;
+        let chosen = listener.sasl.iter().copied().find(|mechanism| mechanism.name() == request.mechanism.as_str());
+        let response = SaslHandshakeResponse::default()
+            .with_error_code(chosen.map_or(ResponseError::UnsupportedSaslMechanism.code(), |_| 0))
+            .with_mechanisms(listener.sasl.iter().map(|mechanism| mechanism.name().into()).collect());
+        self.answer(&response).await?;
+        self.bare = self.asked.0 == 0;
+        chosen.ok_or_else(|| format!("this listener does not offer {:.20}", request.mechanism.as_str()).into())
+    }
+
+    /// Returns the user, and the server's last message.
+    async fn exchange(
+        &mut self,
+        node: &Node,
+        listener: &Listener,
+        mechanism: Mechanism,
+    ) -> Result<(String, String), Ended> {
+        let first = self.hear().await?;
+        let passwords = || node.security.passwords.get().ok_or("credentials.json has not been loaded");
+        match mechanism {
+            Mechanism::ScramSha512 => {
+                let scram = passwords()?.scram(&first, &uuid::Uuid::new_v4().simple().to_string())?;
+                self.say(scram.challenge.clone()).await?;
+                Ok(scram.finish(&self.hear().await?)?)
+            }
+            Mechanism::Plain => {
+                let passwords = passwords()?;
+                let _turn = DERIVING.acquire().await;
+                let user = tokio::task::spawn_blocking(move || passwords.plain(&first)).await;
+                Ok((user.map_err(|error| error.to_string())??, String::new()))
+            }
+            Mechanism::OauthBearer => {
+                Ok((listener.issuer.as_ref().ok_or("the listener has no issuer")?.check(&first).await?, String::new()))
+            }
+        }
+    }
+
+    async fn hear(&mut self) -> Result<String, Ended> {
+        let message = if self.bare {
+            self.read().await?
+        } else {
+            let (key, frame) = self.request().await?;
+            self.decode::<SaslAuthenticateRequest>(ApiKey::SaslAuthenticate, key, frame)?.auth_bytes
+        };
+        String::from_utf8(message.into()).map_err(|_| "the message is not UTF-8".into())
+    }
+
+    async fn say(&mut self, message: String) -> Result<(), Ended> {
+        if self.bare {
+            self.write(message.as_bytes()).await
+        } else {
+            self.answer(&SaslAuthenticateResponse::default().with_auth_bytes(message.into())).await
+        }
+    }
+
+    /// The next request's API key, and its whole frame.
+    async fn request(&mut self) -> Result<(i16, Bytes), Ended> {
+        let frame = self.read().await?;
+        let mut start = frame.get(..8).ok_or("a request is too short")?;
+        let key = start.get_i16();
+        self.asked = (start.get_i16(), start.get_i32());
+        Ok((key, frame))
+    }
+
+    /// Neither SASL request holds an array, so the decoder allocates no more than the frame's size.
+    fn decode<R>(&self, expected: ApiKey, key: i16, mut frame: Bytes) -> Result<R, Ended>
+    where
+        R: Decodable + HeaderVersion + Message,
+    {
+        let version = self.asked.0;
+        if key != expected as i16 || !(R::VERSIONS.min..=R::VERSIONS.max).contains(&version) {
+            return Err(
+                format!("expected {expected:?}, got API {key} v{version}: is the client set up for SASL?").into()
+            );
+        }
+        RequestHeader::decode(&mut frame, R::header_version(version))
+            .and_then(|_| R::decode(&mut frame, version))
+            .map_err(|_| format!("malformed {expected:?}").into())
+    }
+
+    async fn answer<R: Encodable + HeaderVersion>(&mut self, response: &R) -> Result<(), Ended> {
+        let (version, correlation_id) = self.asked;
+        let mut frame = BytesMut::new();
+        ResponseHeader::default()
+            .with_correlation_id(correlation_id)
+            .encode(&mut frame, R::header_version(version))
+            .and_then(|()| response.encode(&mut frame, version))
+            .map_err(|error| error.to_string())?;
+        self.write(&frame).await
+    }
+
+    async fn read(&mut self) -> Result<Bytes, Ended> {
+        let reader = &mut self.connection.reader;
+        let len = reader.read_u32().await.map_err(|_| Ended::HungUp)? as usize;
+        if len > MAX_FRAME_BYTES {
+            return Err(format!("a frame of {len} bytes is over the limit of {MAX_FRAME_BYTES} before login").into());
+        }
+        let mut frame = vec![0; len];
+        reader.read_exact(&mut frame).await.map_err(|_| Ended::HungUp)?;
+        Ok(frame.into())
+    }
+
+    async fn write(&mut self, body: &[u8]) -> Result<(), Ended> {
+        let mut frame = Vec::with_capacity(4 + body.len());
+        frame.put_u32(body.len() as u32);
+        frame.put_slice(body);
+        let writer = &mut self.connection.writer;
+        writer.write_all(&frame).await.map_err(|_| Ended::HungUp)?;
+        writer.flush().await.map_err(|_| Ended::HungUp)
+    }
+}

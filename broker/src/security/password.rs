@@ -1,0 +1,165 @@
+//! The two mechanisms that check a password: SCRAM-SHA-512 (RFC 5802) and PLAIN (RFC 4616).
+//!
+//! An unknown user gets a decoy, and so the same messages and the same work as a wrong password. Errors are for the
+//! broker's log alone, and quote only names that exist: an unknown one may be a password typed in the wrong place.
+
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use tenure_controller::users::files::{self, Credentials};
+use tenure_controller::users::scram::{Base64, Verifier};
+
+pub(super) struct Passwords {
+    decoy_key: Base64,
+    pub(super) users: BTreeMap<String, Verifier>,
+}
+
+/// A user who has been named, and has yet to prove it.
+struct Claim {
+    user: String,
+    exists: bool,
+    keys: Verifier,
+}
+
+impl Claim {
+    fn settle<T>(self, proof: Option<T>) -> Result<(String, T), String> {
+        match (proof, self.exists) {
+            (Some(proof), true) => Ok((self.user, proof)),
+            (None, true) => Err(format!("wrong password for {:?}", self.user)),
+            (_, false) => Err("unknown user".to_owned()),
+        }
+    }
+}
+
+impl Passwords {
+    pub(super) fn parse(bytes: &[u8]) -> Result<Self, String> {
+        let Credentials { decoy_key, users } = files::decode(bytes)?;
+        Ok(Self { decoy_key, users: users.into_iter().map(|entry| (entry.user, entry.scram_sha512)).collect() })
+    }
+
+    fn claim(&self, user: String, acting_as: &str) -> Result<Claim, String> {
+        if !acting_as.is_empty() && acting_as != user {
+            return Err("a user cannot act as another".to_owned());
+        }
+        let decoy = Verifier::decoy(&self.decoy_key, &user);
+        let keys = self.users.get(&user);
+        Ok(Claim { exists: keys.is_some(), keys: keys.cloned().unwrap_or(decoy), user })
+    }
+
+    /// Returns the user. It derives a key, so it does not belong on an async thread.
+    pub(super) fn plain(&self, message: &str) -> Result<String, String> {
+        let [acting_as, user, password] = message.split('\0').collect::<Vec<_>>()[..] else {
+            return Err("malformed PLAIN message".to_owned());
+        };
+        let claim = self.claim(user.to_owned(), acting_as)?;
+        let accepted = claim.keys.accepts_password(password.as_bytes());
+        claim.settle(accepted.then_some(())).map(|(user, ())| user)
+    }
+
+    /// Takes SCRAM's first message.
+    pub(super) fn scram(&self, first: &str, server_nonce: &str) -> Result<Scram, String> {
+        let parse = || {
+            let (acting_as, bare) = split_gs2_header(first)?;
+            let mut fields = bare.split(',');
+            let user = unescape(fields.next()?.strip_prefix("n=")?);
+            Some((acting_as, bare, user, fields.next()?.strip_prefix("r=")?))
+        };
+        let (acting_as, bare, user, client_nonce) = parse().ok_or("malformed first SCRAM message")?;
+        let claim = self.claim(user, &acting_as)?;
+        let nonce = format!("{client_nonce}{server_nonce}");
+        let salt = BASE64_STANDARD.encode(&claim.keys.salt.0);
+        Ok(Scram {
+            challenge: format!("r={nonce},s={salt},i={}", claim.keys.iterations),
+            binding: BASE64_STANDARD.encode(&first[..first.len() - bare.len()]),
+            bare: bare.to_owned(),
+            nonce,
+            claim,
+        })
+    }
+}
+
+/// A SCRAM exchange between the client's two messages.
+pub(super) struct Scram {
+    pub(super) challenge: String,
+    binding: String,
+    bare: String,
+    nonce: String,
+    claim: Claim,
+}
+
+impl Scram {
+    /// Takes the client's proof, and returns the user and the server's last message.
+    pub(super) fn finish(self, last: &str) -> Result<(String, String), String> {
+        let parse = || {
+            let (signed, proof) = last.rsplit_once(",p=")?;
+            let mut fields = signed.split(',');
+            let (binding, nonce) = (fields.next()?.strip_prefix("c=")?, fields.next()?.strip_prefix("r=")?);
+            // librdkafka before 2.6.1 puts its own nonce in front once more, and Kafka accepts that.
+            (binding == self.binding && nonce.ends_with(&self.nonce)).then_some(())?;
+            Some((signed, BASE64_STANDARD.decode(proof).ok()?))
+        };
+        let (signed, proof) = parse().ok_or("malformed or replayed final SCRAM message")?;
+        let exchange = format!("{},{},{signed}", self.bare, self.challenge);
+        let answer = self.claim.keys.answer_proof(exchange.as_bytes(), &proof);
+        self.claim.settle(answer.map(|signature| format!("v={}", BASE64_STANDARD.encode(signature))))
+    }
+}
+
+/// Whom the client asks to act as, or "", and the rest of the message. Channel binding is not offered.
+pub(super) fn split_gs2_header(message: &str) -> Option<(String, &str)> {
+    let (acting_as, rest) = message.strip_prefix(['n', 'y'])?.strip_prefix(',')?.split_once(',')?;
+    let acting_as = if acting_as.is_empty() { "" } else { acting_as.strip_prefix("a=")? };
+    Some((unescape(acting_as), rest))
+}
+
+fn unescape(name: &str) -> String {
+    name.replace("=2C", ",").replace("=3D", "=")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    // An exchange worked out with Python's hashlib, for the user "a,b=c" and the password "pencil".
+    const FIRST: &str = "n,,n=a=2Cb=3Dc,r=client";
+    const LAST: &str = "c=biws,r=clientserver,\
+        p=ULmXMvL7QUGNJbqjGKtP1dDhrujP6n6EqM7q1KP+idf0p9b1fQbpSsswhNAC+LaduwpSdlC+chQT8BmX+2XSKg==";
+    const ANSWER: &str = "v=kWL8uDuR2OvHvAVGGsEmncyuCe1MboztBnKO9suUC37R6Skw3+Mdy8eepWK+blssVespXjpz+Cn2uzZK7f0hog==";
+    const SALTED: &str = "LP46HBUWYrHqSdE/WVZ0ocZmrdcN8V09AiVOmQWZOHgmHadAf9EcL+5LCjDfUVSxp1L4ahM4Dd1L3Zp8lY7HaQ==";
+
+    fn passwords() -> Passwords {
+        let keys = Verifier::of_salted_password(&BASE64_STANDARD.decode(SALTED).unwrap(), b"salt".to_vec(), 4096);
+        let users = [("a,b=c".to_owned(), keys.unwrap()), ("bob".to_owned(), Verifier::of_password(b"secret"))];
+        Passwords { decoy_key: Base64(vec![7; 32]), users: users.into() }
+    }
+
+    #[test]
+    fn a_scram_proof_is_good_for_one_exchange_only() {
+        let finish = |first, server_nonce, last| passwords().scram(first, server_nonce)?.finish(last);
+        assert_eq!(finish(FIRST, "server", LAST).unwrap(), ("a,b=c".to_owned(), ANSWER.to_owned()));
+        assert!(finish(FIRST, "another", LAST).is_err());
+        assert!(finish("n,a=bob,n=a=2Cb=3Dc,r=client", "server", LAST).is_err());
+        for end in 0..LAST.len() {
+            assert!(finish(FIRST, "server", &LAST[..end]).is_err());
+            assert!(finish(&FIRST[..end % FIRST.len()], "server", LAST).is_err());
+        }
+    }
+
+    #[test]
+    fn an_unknown_user_gets_a_steady_challenge_like_any_other() {
+        let challenge = |user: &str| passwords().scram(&format!("n,,n={user},r=c"), "s").unwrap().challenge;
+        assert_eq!(challenge("nobody"), challenge("nobody"));
+        assert_ne!(challenge("nobody"), challenge("no-one"));
+        assert_eq!(challenge("nobody").len(), challenge("bob").len());
+    }
+
+    #[test]
+    fn plain_admits_only_the_user_whose_password_it_is() {
+        for good in ["\0bob\0secret", "bob\0bob\0secret"] {
+            assert_eq!(passwords().plain(good).unwrap(), "bob");
+        }
+        for bad in ["\0bob\0", "\0bob\0pencil", "admin\0bob\0secret", "\0nobody\0", "bob\0secret", ""] {
+            assert!(passwords().plain(bad).is_err(), "{bad:?}");
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! `credentials.json` and `acls.json`. Later versions may add fields; any other change takes a new `version`.
+
+use std::collections::BTreeSet;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::acl::Acl;
+use super::scram::{Base64, Verifier};
+
+pub const CREDENTIALS: &str = "credentials.json";
+pub const ACLS: &str = "acls.json";
+const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Credentials {
+    /// Makes every broker show the same salt for a user who does not exist.
+    pub decoy_key: Base64,
+    pub users: Vec<Credential>,
+}
+
+/// Nobody can log in.
+impl Default for Credentials {
+    fn default() -> Self {
+        Self { decoy_key: Base64::random(), users: Vec::new() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Credential {
+    /// The KafkaUser that it came from.
+    pub resource: String,
+    pub user: String,
+    pub scram_sha512: Verifier,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Acls {
+    pub users: Vec<Grants>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Grants {
+    /// The KafkaUser that they came from.
+    pub resource: String,
+    pub user: String,
+    pub acls: BTreeSet<Acl>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    let Versioned { version, content: () } = serde_json::from_slice(bytes).map_err(|error| error.to_string())?;
+    if version != VERSION {
+        return Err(format!("it has version {version}, and this build reads version {VERSION}"));
+    }
+    serde_json::from_slice(bytes).map_err(|error| error.to_string())
+}
+
+pub(super) fn encode(content: &impl Serialize) -> Vec<u8> {
+    let mut bytes =
+        serde_json::to_vec_pretty(&Versioned { version: VERSION, content }).expect("these types are plain JSON");
+    bytes.push(b'\n');
+    bytes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn version_1_files_stay_readable() {
+        let acls = br#"{"version": 1, "later": true, "users": [{"resource": "alice", "user": "CN=alice", "acls": [
+            {"resourceType": "topic", "name": "orders", "patternType": "prefix", "host": "10.0.0.1",
+             "operation": "Read", "permission": "deny"}]}]}"#;
+        assert!(decode::<Acls>(acls).unwrap().users[0].acls.first().unwrap().covers("orders-eu"));
+
+        // The keys were made by Python's hashlib from the password "pencil".
+        let credentials = br#"{"version": 1, "decoyKey": "AAAA", "users": [{"resource": "alice", "user": "alice",
+            "scramSha512": {"salt": "c2FsdA==", "iterations": 4096,
+            "storedKey": "/0HobAjy5SWocoXto9Y01mm66KtsLls+Ca0AFKaR+rnrJlVwYv+XjuAR2bI+a4dDffNmz3zUyHR9+Sd9Bn/TMA==",
+            "serverKey": "oghwiUlz2cdgskC3qVBg8eY1ErXyG4HxXs/plsFjtkjRr0Ey6qLmOz6JtGuxWSvu5fU2wuEAWVRSHPNyeBmWKQ=="}}]}"#;
+        let verifier = &decode::<Credentials>(credentials).unwrap().users[0].scram_sha512;
+        assert!(verifier.accepts_password(b"pencil") && !verifier.accepts_password(b"pencil "));
+    }
+
+    #[test]
+    fn a_newer_or_unversioned_file_is_refused() {
+        assert!(decode::<Acls>(br#"{"version": 2, "users": []}"#).unwrap_err().contains("version 2"));
+        assert!(decode::<Acls>(br#"{"users": []}"#).unwrap_err().contains("version"));
+    }
+}

@@ -1,0 +1,107 @@
+//! Where passwords are kept: Secrets on Kubernetes, and owner-readable files on the embedded platform.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tenure_journal::volume::{Access, Volume};
+use tenure_journal::{During, Layout, LogError};
+
+/// The key under which a generated Secret, named after its KafkaUser, holds the password.
+pub const PASSWORD_KEY: &str = "password";
+
+/// Calls block for a bounded time. Errors are sentences for a KafkaUser's status.
+pub trait Secrets {
+    /// `None` if there is no such Secret or key.
+    fn read(&self, secret: &str, key: &str) -> Result<Option<Vec<u8>>, String>;
+
+    /// Stores a generated password for the KafkaUser `resource`, unless its Secret exists.
+    fn create(&self, resource: &str, password: &str) -> Result<(), String>;
+
+    /// The KafkaUser is gone, so a later namesake must not inherit the password that was generated for it.
+    fn release(&self, resource: &str) -> Result<(), String>;
+}
+
+/// `__cluster/secrets/<name>/<key>`, laid out like a Secret that is mounted in a pod.
+#[derive(Clone, Debug)]
+pub struct FileSecrets {
+    volume: Arc<dyn Volume>,
+    folder: PathBuf,
+}
+
+impl FileSecrets {
+    /// Marks a Secret that Tenure made, and so may delete.
+    const GENERATED: &str = ".generated";
+
+    pub fn new(volume: Arc<dyn Volume>, layout: &Layout) -> Self {
+        Self { volume, folder: layout.cluster().join("secrets") }
+    }
+
+    /// Sets one key of a Secret.
+    pub fn store(&self, secret: &str, key: &str, value: &[u8]) -> Result<(), String> {
+        let folder = self.folder.join(plain(secret)?);
+        let path = folder.join(plain(key)?);
+        let store = || {
+            self.volume.create_folder(&folder).during("create", &folder)?;
+            self.volume.discard(&folder.join(Self::GENERATED))?;
+            self.volume.replace(&path, Access::CreatePrivate, value)
+        };
+        store().map_err(|error| error.to_string())
+    }
+
+    /// Removes a Secret, and says whether there was one.
+    pub fn remove(&self, secret: &str) -> Result<bool, String> {
+        let folder = self.folder.join(plain(secret)?);
+        let remove = || {
+            let keys = self.volume.names(&folder)?;
+            keys.iter().try_for_each(|key| self.volume.discard(&folder.join(key)))?;
+            // NFS keeps a deleted file that is open under another name, and an empty folder does no harm.
+            let _ = self.volume.remove_folder(&folder);
+            Ok(!keys.is_empty())
+        };
+        remove().map_err(|error: LogError| error.to_string())
+    }
+
+    /// Listing both folders is what makes NFS forget that a name was missing.
+    fn has(&self, secret: &str, key: &str) -> Result<bool, LogError> {
+        let lists = |folder: &PathBuf, name: &str| self.volume.names(folder).map(|all| all.iter().any(|n| n == name));
+        Ok(lists(&self.folder, secret)? && lists(&self.folder.join(secret), key)?)
+    }
+}
+
+impl Secrets for FileSecrets {
+    fn read(&self, secret: &str, key: &str) -> Result<Option<Vec<u8>>, String> {
+        let path = self.folder.join(plain(secret)?).join(plain(key)?);
+        let read = || self.has(secret, key)?.then(|| self.volume.read(&path)).transpose();
+        read().map_err(|error| error.to_string())
+    }
+
+    fn create(&self, resource: &str, password: &str) -> Result<(), String> {
+        let folder = self.folder.join(plain(resource)?);
+        let create = || {
+            self.volume.create_folder(&folder).during("create", &folder)?;
+            if self.volume.names(&folder)?.iter().any(|key| plain(key).is_ok()) {
+                return Ok(());
+            }
+            self.volume.publish(&folder.join(Self::GENERATED), Access::CreatePrivate, b"")?;
+            self.volume.publish(&folder.join(PASSWORD_KEY), Access::CreatePrivate, password.as_bytes())
+        };
+        create().map_err(|error: LogError| error.to_string())
+    }
+
+    fn release(&self, resource: &str) -> Result<(), String> {
+        if self.has(resource, Self::GENERATED).map_err(|error| error.to_string())? {
+            self.remove(resource)?;
+        }
+        Ok(())
+    }
+}
+
+/// Keeps a name inside its folder, and apart from temporary files.
+fn plain(name: &str) -> Result<&str, String> {
+    let safe = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    if safe && (1..=253).contains(&name.len()) && !name.starts_with('.') {
+        Ok(name)
+    } else {
+        Err(format!("{name:?} cannot name a Secret or a key: use letters, digits, '.', '_' or '-', and no leading '.'"))
+    }
+}

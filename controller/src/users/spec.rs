@@ -1,0 +1,338 @@
+//! The `spec` of a KafkaUser: Strimzi's fields, with `userName` and `authentication.scram` added.
+//!
+//! Doc comments here become the descriptions in the CustomResourceDefinition. Kubernetes rejects a schema that forbids
+//! unknown fields, so only serde is told to.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::acl::{Acl, CLUSTER_NAME, Host, Operation, Pattern, Permission, ResourceKind, WILDCARD};
+use super::scram::Verifier;
+
+/// A Kafka user: how it logs in, and what it may do.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
+pub struct UserSpec {
+    /// The user's name in Kafka, where that is not a valid resource name. "*" gives these ACLs to everyone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_name: Option<String>,
+    /// Leave it out for a user who logs in with an OAuth token.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) authentication: Option<Authentication>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    authorization: Option<Authorization>,
+    /// Accepted so that Strimzi's manifests carry over. Quotas are not enforced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) quotas: Option<BTreeMap<String, f64>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    template: Option<Template>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
+pub(super) struct Authentication {
+    #[serde(rename = "type")]
+    pub(super) kind: AuthenticationKind,
+    /// Takes the password from a Secret of your own. Without it, one is generated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) password: Option<Password>,
+    /// Salted keys, as kafka-configs sets them. They take the place of any password.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) scram: Option<Verifier>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum AuthenticationKind {
+    #[serde(rename = "scram-sha-512")]
+    ScramSha512,
+    Tls,
+    TlsExternal,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Password {
+    pub(super) value_from: PasswordSource,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct PasswordSource {
+    pub(super) secret_key_ref: SecretKey,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(super) struct SecretKey {
+    pub(super) name: String,
+    pub(super) key: String,
+    /// Has no effect: a user cannot log in without a password.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    optional: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
+struct Authorization {
+    #[serde(rename = "type", default)]
+    kind: AuthorizationKind,
+    #[serde(default)]
+    acls: Vec<Rule>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+enum AuthorizationKind {
+    #[default]
+    Simple,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
+struct Rule {
+    /// The default is allow.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    permission: Option<Permission>,
+    resource: RuleResource,
+    /// The client's IP address. The default is "*", for any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    host: Option<String>,
+    /// The older way to name one operation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    operation: Option<Operation>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    operations: Vec<Operation>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
+struct RuleResource {
+    #[serde(rename = "type")]
+    kind: ResourceKind,
+    /// A name, a prefix, or "*" for all. The cluster needs none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
+    /// The default is literal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pattern_type: Option<Pattern>,
+}
+
+/// Labels and annotations for the generated Secret.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+struct Template {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    secret: Option<SecretTemplate>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+struct SecretTemplate {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    metadata: Option<SecretMetadata>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SecretMetadata {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub labels: Option<BTreeMap<String, String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub annotations: Option<BTreeMap<String, String>>,
+}
+
+impl Rule {
+    fn acl(&self, operation: Operation) -> Result<Acl, String> {
+        let implied = if self.resource.kind == ResourceKind::Cluster { CLUSTER_NAME } else { "" };
+        Acl {
+            resource_type: self.resource.kind,
+            name: self.resource.name.as_deref().unwrap_or(implied).to_owned(),
+            pattern_type: self.resource.pattern_type.unwrap_or_default(),
+            host: self.host.as_deref().unwrap_or(WILDCARD).parse()?,
+            operation,
+            permission: self.permission.unwrap_or_default(),
+        }
+        .checked()
+    }
+
+    fn operations(&self) -> impl Iterator<Item = Operation> {
+        self.operation.into_iter().chain(self.operations.iter().copied())
+    }
+
+    fn acls(&self) -> Result<Vec<Acl>, String> {
+        if self.operations().next().is_none() {
+            return Err("it names no operation".to_owned());
+        }
+        self.operations().map(|operation| self.acl(operation)).collect()
+    }
+}
+
+impl UserSpec {
+    /// The name that follows `User:` in this user's principal, given the name of its resource.
+    pub fn user(&self, resource: &str) -> String {
+        match (&self.user_name, self.authentication_kind()) {
+            (Some(name), _) => name.clone(),
+            (None, Some(AuthenticationKind::Tls | AuthenticationKind::TlsExternal)) => format!("CN={resource}"),
+            (None, _) => resource.to_owned(),
+        }
+    }
+
+    pub fn authentication_kind(&self) -> Option<AuthenticationKind> {
+        self.authentication.as_ref().map(|authentication| authentication.kind)
+    }
+
+    pub fn secret_metadata(&self) -> Option<&SecretMetadata> {
+        self.template.as_ref()?.secret.as_ref()?.metadata.as_ref()
+    }
+
+    /// Finds what is wrong with a spec that has the right shape, without looking at any other resource.
+    pub fn check(&self) -> Result<(), String> {
+        self.check_authentication()?;
+        self.acls().map(drop)
+    }
+
+    pub(super) fn check_authentication(&self) -> Result<(), String> {
+        if self.user_name.as_deref() == Some("") {
+            return Err("spec.userName is empty".to_owned());
+        }
+        let Some(Authentication { kind, password, scram }) = &self.authentication else { return Ok(()) };
+        if self.user_name.as_deref() == Some(WILDCARD) {
+            return Err("the user \"*\" stands for everyone, so it cannot have spec.authentication".to_owned());
+        }
+        if *kind != AuthenticationKind::ScramSha512 && (password.is_some() || scram.is_some()) {
+            return Err("spec.authentication has a password, which needs the type scram-sha-512".to_owned());
+        }
+        let keys = scram.clone().map(Verifier::checked).transpose();
+        keys.map(drop).map_err(|problem| format!("spec.authentication.scram: {problem}"))
+    }
+
+    pub fn acls(&self) -> Result<BTreeSet<Acl>, String> {
+        let mut acls = BTreeSet::new();
+        for (index, rule) in self.authorization.iter().flat_map(|authorization| &authorization.acls).enumerate() {
+            acls.extend(rule.acls().map_err(|problem| format!("spec.authorization.acls[{index}]: {problem}"))?);
+        }
+        Ok(acls)
+    }
+
+    /// Adds an ACL as a person would: to the rule that has the same resource and host, if there is one.
+    pub fn grant(&mut self, acl: &Acl) {
+        let rules = &mut self.authorization.get_or_insert_default().acls;
+        let alike = |rule: &Rule| rule.acl(acl.operation).as_ref() == Ok(acl);
+        if rules.iter().any(|rule| alike(rule) && rule.operations().any(|operation| operation == acl.operation)) {
+            return;
+        }
+        match rules.iter_mut().find(|rule| alike(rule)) {
+            Some(rule) => rule.operations.push(acl.operation),
+            None => rules.push(Rule {
+                permission: Some(acl.permission),
+                resource: RuleResource {
+                    kind: acl.resource_type,
+                    name: Some(acl.name.clone()),
+                    pattern_type: Some(acl.pattern_type),
+                },
+                host: (acl.host != Host::Any).then(|| acl.host.to_string()),
+                operation: None,
+                operations: vec![acl.operation],
+            }),
+        }
+    }
+
+    /// Removes an ACL from every rule that has it, and any rule that this leaves with no operation.
+    pub fn revoke(&mut self, acl: &Acl) {
+        let Some(authorization) = &mut self.authorization else { return };
+        authorization.acls.retain_mut(|rule| {
+            if rule.acl(acl.operation).as_ref() != Ok(acl) {
+                return true;
+            }
+            rule.operation.take_if(|operation| *operation == acl.operation);
+            rule.operations.retain(|operation| *operation != acl.operation);
+            rule.operations().next().is_some()
+        });
+    }
+
+    /// Makes these keys the user's password. With none, the user can no longer log in by password.
+    pub fn set_scram(&mut self, keys: Option<Verifier>) {
+        let password = self.authentication.take().and_then(|authentication| authentication.password);
+        self.authentication =
+            keys.map(|keys| Authentication { kind: AuthenticationKind::ScramSha512, password, scram: Some(keys) });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn spec(yaml: &str) -> UserSpec {
+        serde_saphyr::from_str(yaml).unwrap()
+    }
+
+    const STRIMZI: &str = r#"
+authentication: {type: tls}
+quotas: {producerByteRate: 1048576, controllerMutationRate: 0.5}
+template: {secret: {metadata: {labels: {team: billing}}}}
+authorization:
+  type: simple
+  acls:
+    - {resource: {type: topic, name: orders, patternType: literal}, operations: [Describe, Read], host: "*"}
+    - {resource: {type: group, name: billing-, patternType: prefix}, operation: Read}
+    - {resource: {type: cluster}, operations: [Alter], type: deny, host: "::ffff:10.0.0.1"}
+"#;
+
+    #[test]
+    fn a_strimzi_spec_carries_over() {
+        let spec = spec(STRIMZI);
+        assert_eq!(spec.user("alice"), "CN=alice");
+        let acls = spec.acls().unwrap();
+        assert_eq!(acls.len(), 4);
+        let cluster = acls.last().unwrap();
+        assert_eq!((cluster.name.as_str(), cluster.permission), (CLUSTER_NAME, Permission::Deny));
+        assert_eq!(cluster.host.to_string(), "10.0.0.1");
+    }
+
+    #[test]
+    fn granting_and_revoking_change_one_acl_and_leave_the_rest_as_written() {
+        let original = spec(STRIMZI);
+        let acls = original.acls().unwrap();
+        for acl in &acls {
+            let mut edited = original.clone();
+            edited.grant(acl);
+            assert_eq!(edited, original);
+
+            let added = Acl { operation: Operation::Delete, ..acl.clone() };
+            edited.grant(&added);
+            assert_eq!(edited.acls().unwrap().difference(&acls).collect::<Vec<_>>(), [&added]);
+            edited.revoke(&added);
+            assert_eq!(edited, original);
+
+            edited.revoke(acl);
+            assert_eq!(acls.difference(&edited.acls().unwrap()).collect::<Vec<_>>(), [acl]);
+            edited.grant(acl);
+            assert_eq!(edited.acls().unwrap(), acls);
+        }
+    }
+
+    #[test]
+    fn a_mistake_in_a_spec_is_named() {
+        let rule = |rule: &str| format!("authorization: {{acls: [{rule}]}}");
+        for (yaml, named) in [
+            (rule("{resource: {type: topic}, operation: Read}"), "acls[0]: the resource needs a name"),
+            (rule("{resource: {type: topic, name: a}}"), "no operation"),
+            (rule("{resource: {type: topic, name: 'a*', patternType: prefix}, operation: Read}"), "no wildcard"),
+            (rule("{resource: {type: cluster}, operation: Read, host: db.example}"), "db.example"),
+            ("{userName: '*', authentication: {type: scram-sha-512}}".to_owned(), "everyone"),
+            (
+                "authentication: {type: scram-sha-512, scram: {salt: AA==, iterations: 1, storedKey: '', serverKey: ''}}"
+                    .to_owned(),
+                "iterations",
+            ),
+        ] {
+            assert!(spec(&yaml).check().unwrap_err().contains(named), "{yaml}");
+        }
+        let misspelt = rule("{resource: {type: topic, name: a}, operation: Read, typ: deny}");
+        assert!(serde_saphyr::from_str::<UserSpec>(&misspelt).is_err());
+    }
+}
