@@ -1,0 +1,199 @@
+//! One connection: its requests take effect in the order that they came, and are answered in that order.
+//!
+//! The reading half starts each request, and the writing half completes and answers it. A request starts once all
+//! before it are answered, except that pipelined ones (Produce) follow each other as soon as each has taken its place.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures::FutureExt;
+use kafka_protocol::messages::ApiKey;
+use parking_lot::Mutex;
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
+use tokio::time::{sleep, timeout};
+
+use super::config::millis;
+use super::context::Client;
+use super::dispatch::{APIS, Api, Completion};
+use super::memory::Claim;
+use super::shape::{self, Header};
+use super::wire::{self, Body, Refusal};
+use super::{Context, api_versions};
+use crate::node::Node;
+use crate::security::{self, Admitted, Listener};
+
+/// The most requests that one connection has in flight.
+const PIPELINE: u32 = 128;
+
+/// Roughly what one entry of a list costs once it is decoded, with its entry in the answer.
+const ENTRY_BYTES: usize = 256;
+
+/// How long a stopping broker waits for a client to take its last answers and hang up.
+const LINGER: Duration = Duration::from_millis(250);
+
+/// A request that has started.
+struct InFlight<'a> {
+    api: &'static Api,
+    header: Header,
+    arrived: Instant,
+    completion: Completion,
+    request_memory: Claim,
+    answer_memory: Arc<Mutex<Claim>>,
+    _turn: SemaphorePermit<'a>,
+}
+
+struct Connection {
+    node: Arc<Node>,
+    client: Arc<Client>,
+    /// A pipelined request in flight holds one permit, and any other holds all.
+    turns: Semaphore,
+}
+
+pub(super) async fn serve(node: Arc<Node>, listener: Arc<Listener>, stream: TcpStream, address: SocketAddr) {
+    // It fails only on a socket that is already broken, which the first read reports.
+    let _ = stream.set_nodelay(true);
+    let admitted = node.stopping.run_until_cancelled(security::admit(&node, &listener, stream)).await;
+    let Some(Admitted { reader, mut writer, session }) = admitted.flatten() else { return };
+    let mut reader = BufReader::new(reader);
+    let client = Arc::new(Client { address, session, leaving: node.stopping.child_token() });
+    let connection = Connection { node, client, turns: Semaphore::new(PIPELINE as usize) };
+
+    let (started, in_flight) = mpsc::channel(PIPELINE as usize);
+    let (read, written) = tokio::join!(connection.read(&mut reader, started), connection.write(&mut writer, in_flight));
+    if let Err(refusal) = written.and(read) {
+        return refusal.record(&connection.node.api, address);
+    }
+    // Closing a socket with requests unread resets it, which can discard answers that the client has yet to read.
+    let linger = async {
+        writer.shutdown().await?;
+        tokio::io::copy_buf(&mut reader, &mut tokio::io::sink()).await
+    };
+    let _ = timeout(LINGER, linger).await;
+}
+
+impl Connection {
+    async fn read<'a>(
+        &'a self,
+        reader: &mut (impl AsyncBufRead + Unpin),
+        started: mpsc::Sender<InFlight<'a>>,
+    ) -> Result<(), Refusal> {
+        loop {
+            let (frame, memory) = tokio::select! {
+                biased;
+                () = self.node.stopping.cancelled() => return Ok(()),
+                () = started.closed() => return Ok(()),
+                next = self.next_frame(reader) => match next? {
+                    Some(next) => next,
+                    None => return Ok(()),
+                },
+            };
+            // A hang-up hurries the handler along. It is never dropped, since it may be halfway through a change.
+            let watch_for_hang_up = async {
+                if reader.fill_buf().await.map_or(true, <[u8]>::is_empty) {
+                    self.client.leaving.cancel();
+                }
+                std::future::pending().await
+            };
+            let request = tokio::select! {
+                biased;
+                request = self.start(frame, memory) => request?,
+                never = watch_for_hang_up => never,
+            };
+            if started.send(request).await.is_err() {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn next_frame(&self, reader: &mut (impl AsyncBufRead + Unpin)) -> Result<Option<(Bytes, Claim)>, Refusal> {
+        let shared = &self.node.api;
+        if shared.memory.is_full() {
+            // Small requests do not wait for memory, so a connection gets only one at a time.
+            drop(self.turns.acquire_many(PIPELINE).await);
+        }
+        tokio::select! {
+            biased;
+            arrived = reader.fill_buf() => if arrived?.is_empty() { return Ok(None) },
+            () = sleep(millis(shared.config.idle_timeout_ms)) => return Err(Refusal::Idle),
+        }
+        wire::read(shared, reader).await.map(Some)
+    }
+
+    async fn start(&self, mut frame: Bytes, mut request_memory: Claim) -> Result<InFlight<'_>, Refusal> {
+        let (shared, arrived) = (&self.node.api, Instant::now());
+        let header = Header::take(&mut frame)?;
+        let unsupported = || {
+            let api = ApiKey::try_from(header.key).map_or(format!("API {}", header.key), |key| format!("{key:?}"));
+            Refusal::Unsupported { api, version: header.version }
+        };
+        let api = APIS.get(&header.key).ok_or_else(unsupported)?;
+        let turn = self.turns.acquire_many(if api.pipelined { 1 } else { PIPELINE }).await;
+        let turn = turn.map_err(|_| Refusal::Gone(std::io::ErrorKind::BrokenPipe.into()))?;
+        let answer_memory = Arc::new(Mutex::new(shared.memory.claim()));
+
+        // Produce is advertised from version 0, or older librdkafka stops compressing. The codec starts at 3.
+        let completion = if api.versions.contains(&header.version) && header.version >= api.key.valid_versions().min {
+            let decoded_bytes = ENTRY_BYTES * shape::check(api.key, header.version, &mut frame)?;
+            if decoded_bytes > wire::SMALL {
+                // Its own bytes must not be what it waits for.
+                let held = request_memory.bytes();
+                request_memory.set(0);
+                let room =
+                    timeout(millis(shared.config.transfer_timeout_ms), request_memory.grow(held + decoded_bytes));
+                room.await.map_err(|_| Refusal::Memory)?;
+            }
+            let cx = Context {
+                node: self.node.clone(),
+                version: header.version,
+                client_id: header.client_id.clone(),
+                client: self.client.clone(),
+                answer: answer_memory.clone(),
+            };
+            tracing::trace!(client = %self.client.address, api = api.name, header.version, rule = ?api.rule, "request");
+            let start = (api.handler)(cx, frame)?;
+            start.await
+        } else if api.key == ApiKey::ApiVersions {
+            let (response, version) = api_versions(header.version);
+            std::future::ready(Body::encode(response, version).map(Some)).boxed()
+        } else {
+            return Err(unsupported());
+        };
+        Ok(InFlight { api, header, arrived, completion, request_memory, answer_memory, _turn: turn })
+    }
+
+    async fn write(
+        &self,
+        writer: &mut (impl AsyncWrite + Unpin),
+        mut in_flight: mpsc::Receiver<InFlight<'_>>,
+    ) -> Result<(), Refusal> {
+        let mut outcome = Ok(());
+        while let Some(request) = in_flight.recv().await {
+            // After a failure, what has started is still completed, since its memory is in use until then.
+            let answer = request.completion.await;
+            drop(request.request_memory);
+            self.node.api.metrics.served(&request.api.name, request.arrived.elapsed());
+            if outcome.is_err() {
+                continue;
+            }
+            outcome = match answer {
+                Ok(Some(body)) => {
+                    request.answer_memory.lock().set(body.len());
+                    let header_version = request.api.key.response_header_version(request.header.version);
+                    body.write(&self.node.api, writer, request.header.correlation_id, header_version).await
+                }
+                Ok(None) => Ok(()),
+                Err(refusal) => Err(refusal),
+            };
+            if outcome.is_err() {
+                in_flight.close();
+                self.turns.close();
+                self.client.leaving.cancel();
+            }
+        }
+        outcome
+    }
+}

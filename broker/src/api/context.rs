@@ -1,0 +1,95 @@
+//! What a handler knows about its request.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kafka_protocol::protocol::StrBytes;
+use parking_lot::Mutex;
+use tenure_journal::ids::NodeId;
+use tenure_journal::state::ClusterState;
+use tokio_util::sync::CancellationToken;
+
+use super::memory::Claim;
+use super::{Operation, Resource, text};
+use crate::node::Node;
+use crate::security::Session;
+
+/// How long an answer waits for memory before it goes without.
+const RESERVE_WAIT: Duration = Duration::from_secs(5);
+
+/// The other end of a connection.
+pub(super) struct Client {
+    pub(super) address: SocketAddr,
+    pub(super) session: Session,
+    /// Cancelled when it hangs up, or the broker stops.
+    pub(super) leaving: CancellationToken,
+}
+
+#[derive(Clone)]
+pub(crate) struct Context {
+    pub(crate) node: Arc<Node>,
+    pub(crate) version: i16,
+    pub(crate) client_id: StrBytes,
+    pub(super) client: Arc<Client>,
+    /// The memory of the answer, held until the client has received it.
+    pub(super) answer: Arc<Mutex<Claim>>,
+}
+
+impl Context {
+    pub(crate) fn session(&self) -> &Session {
+        &self.client.session
+    }
+
+    pub(crate) fn listener(&self) -> &str {
+        self.session().listener()
+    }
+
+    pub(crate) fn peer(&self) -> SocketAddr {
+        self.client.address
+    }
+
+    /// Such as `User:alice`.
+    pub(crate) fn principal(&self) -> String {
+        self.session().principal().to_owned()
+    }
+
+    pub(crate) fn allows(&self, operation: Operation, resource: Resource<'_>) -> bool {
+        self.node.security.allows(self.session(), operation, resource)
+    }
+
+    /// Everything that the principal may do to `resource`, as the protocol's bit field.
+    pub(crate) fn authorized_operations(&self, resource: Resource<'_>) -> i32 {
+        self.node.security.authorized_operations(self.session(), resource)
+    }
+
+    /// The host and port at which this client reaches `broker`.
+    pub(crate) fn endpoint(&self, state: &ClusterState, broker: NodeId) -> Option<(StrBytes, i32)> {
+        let endpoints = &state.brokers().get(&broker)?.registration.endpoints;
+        let endpoint = endpoints.iter().find(|endpoint| endpoint.listener == self.listener())?;
+        Some((text(&endpoint.host), endpoint.port.into()))
+    }
+
+    /// Resolves when waiting has lost its point: the client has hung up, or the broker is stopping.
+    pub(crate) async fn cancelled(&self) {
+        self.client.leaving.cancelled().await;
+    }
+
+    /// Claims memory for `bytes` more of the answer. If there is none, the handler answers with what it has.
+    pub(crate) async fn reserve(&self, bytes: usize) -> bool {
+        let granted = async {
+            loop {
+                {
+                    let mut answer = self.answer.lock();
+                    let granted = answer.try_grow(bytes);
+                    // Handlers that waited while they held memory could wait for each other.
+                    if granted || answer.bytes() > 0 {
+                        return granted;
+                    }
+                }
+                self.node.api.memory.until_room().await;
+            }
+        };
+        tokio::time::timeout(RESERVE_WAIT, granted).await.unwrap_or(false)
+    }
+}

@@ -1,0 +1,62 @@
+//! Accepts connections until the broker stops.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::task::JoinSet;
+
+use super::connection;
+use super::wire::Refusal;
+use crate::node::Node;
+use crate::security::Listener;
+
+/// How long the requests in flight get, once the broker is stopping.
+const LAST_ANSWERS: Duration = Duration::from_secs(5);
+
+/// An accept that fails for want of file descriptors would fail again at once.
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
+
+/// Serves the Kafka protocol. Once `node.stopping` is cancelled it answers the requests in flight, and returns.
+pub(crate) async fn serve(node: Arc<Node>, listeners: Vec<(Arc<Listener>, std::net::TcpListener)>) -> io::Result<()> {
+    let mut accepting = JoinSet::new();
+    for (listener, socket) in listeners {
+        socket.set_nonblocking(true)?;
+        // The standard library's backlog of 128 drops connections when all of a dead broker's clients arrive at once.
+        let socket = TcpSocket::from_std_stream(OwnedFd::from(socket).into()).listen(4096)?;
+        accepting.spawn(accept(node.clone(), listener, socket));
+    }
+    accepting.join_all().await;
+    Ok(())
+}
+
+async fn accept(node: Arc<Node>, listener: Arc<Listener>, socket: TcpListener) {
+    let limit = node.api.config.max_connections.get();
+    let mut connections = JoinSet::new();
+    loop {
+        tokio::select! {
+            biased;
+            () = node.stopping.cancelled() => break,
+            Some(_) = connections.join_next() => {
+                node.api.metrics.connections.dec();
+            }
+            accepted = socket.accept() => match accepted {
+                Ok((_, address)) if connections.len() >= limit as usize => {
+                    Refusal::Connections(limit).record(&node.api, address);
+                }
+                Ok((stream, address)) => {
+                    node.api.metrics.connections.inc();
+                    connections.spawn(connection::serve(node.clone(), listener.clone(), stream, address));
+                }
+                Err(error) => {
+                    tracing::warn!(listener = %listener.name, %error, "cannot accept a connection");
+                    tokio::time::sleep(ACCEPT_BACKOFF).await;
+                }
+            },
+        }
+    }
+    drop(socket);
+    let _ = tokio::time::timeout(LAST_ANSWERS, async { while connections.join_next().await.is_some() {} }).await;
+}

@@ -1,0 +1,183 @@
+//! Checks a request against its shape before the codec sees it.
+//!
+//! The codec passes each list's count straight to `Vec::with_capacity`, so a dozen bytes could abort the process. A
+//! request that passes this walk has every entry that it announces, and a bounded number of them.
+
+mod table;
+#[cfg(test)]
+mod tests;
+
+use bytes::{Buf, Bytes};
+use kafka_protocol::messages::ApiKey;
+use kafka_protocol::protocol::StrBytes;
+
+use super::wire::Refusal;
+
+/// The most list entries and tagged fields in one request. An entry of one byte can decode to a hundred.
+const MAX_ENTRIES: usize = 1_000_000;
+
+#[derive(Clone, Copy, Debug)]
+enum Field {
+    /// A number or a UUID, of this many bytes.
+    Fixed(usize),
+    Flag,
+    Text,
+    Blob,
+    List(&'static Field),
+    /// Short for a list of structs.
+    Rows(&'static [Field]),
+    /// In flexible versions, tagged fields follow its own.
+    Struct(&'static [Field]),
+    /// A byte that says whether the struct follows.
+    Optional(&'static [Field]),
+    Since(i16, &'static Field),
+    Until(i16, &'static Field),
+    /// A tag of the enclosing struct, with its size. The codec reads a tag that it knows without regard to the size on
+    /// the wire, so a false size would have it read different counts than this walk did.
+    Tag(u32, usize),
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(super) enum Flaw {
+    #[error("it ends in the middle of a field")]
+    Truncated,
+    #[error("it has a negative length")]
+    Negative,
+    #[error("it has more than {MAX_ENTRIES} entries")]
+    TooManyEntries,
+    #[error("a tagged field has the wrong size")]
+    TagSize,
+    #[error("its client id is not UTF-8")]
+    ClientId,
+    #[error("its shape is unknown")]
+    Unknown,
+}
+
+impl From<bytes::TryGetError> for Flaw {
+    fn from(_: bytes::TryGetError) -> Self {
+        Self::Truncated
+    }
+}
+
+impl From<Flaw> for Refusal {
+    fn from(flaw: Flaw) -> Self {
+        Self::Malformed(flaw.to_string())
+    }
+}
+
+/// The part of a request's header that all versions share.
+pub(super) struct Header {
+    pub(super) key: i16,
+    pub(super) version: i16,
+    pub(super) correlation_id: i32,
+    pub(super) client_id: StrBytes,
+}
+
+impl Header {
+    pub(super) fn take(frame: &mut Bytes) -> Result<Self, Flaw> {
+        let (key, version, correlation_id) = (frame.try_get_i16()?, frame.try_get_i16()?, frame.try_get_i32()?);
+        let length = nullable(frame.try_get_i16()?.into())?;
+        // A copy, because a group keeps its members' client ids, and a slice would keep the whole frame.
+        let client_id = Bytes::copy_from_slice(frame.get(..length).ok_or(Flaw::Truncated)?);
+        frame.advance(length);
+        Ok(Self { key, version, correlation_id, client_id: client_id.try_into().map_err(|_| Flaw::ClientId)? })
+    }
+}
+
+/// Takes the rest of the header off `frame`, and checks the body that remains. Returns its number of entries.
+///
+/// Bytes after the body are ignored, as Kafka ignores them.
+pub(super) fn check(key: ApiKey, version: i16, frame: &mut Bytes) -> Result<usize, Flaw> {
+    let mut walk = Walk::new(key, version, frame);
+    walk.tags(&[])?;
+    let header_bytes = frame.len() - walk.rest.len();
+    walk.field(Field::Struct(table::shape(key).ok_or(Flaw::Unknown)?))?;
+    let entries = walk.entries;
+    frame.advance(header_bytes);
+    Ok(entries)
+}
+
+fn nullable(length: i32) -> Result<usize, Flaw> {
+    if length == -1 { Ok(0) } else { length.try_into().map_err(|_| Flaw::Negative) }
+}
+
+struct Walk<'a> {
+    rest: &'a [u8],
+    version: i16,
+    flexible: bool,
+    entries: usize,
+}
+
+impl<'a> Walk<'a> {
+    fn new(key: ApiKey, version: i16, rest: &'a [u8]) -> Self {
+        Self { rest, version, flexible: key.request_header_version(version) >= 2, entries: 0 }
+    }
+
+    fn field(&mut self, field: Field) -> Result<(), Flaw> {
+        match field {
+            Field::Fixed(size) => self.skip(size),
+            Field::Flag => self.skip(1),
+            Field::Text if !self.flexible => {
+                let length = nullable(self.rest.try_get_i16()?.into())?;
+                self.skip(length)
+            }
+            Field::Text | Field::Blob => self.length().and_then(|length| self.skip(length)),
+            Field::List(entry) => self.list(*entry),
+            Field::Rows(fields) => self.list(Field::Struct(fields)),
+            Field::Struct(fields) => {
+                fields.iter().try_for_each(|field| self.field(*field))?;
+                self.tags(fields)
+            }
+            Field::Optional(fields) if self.rest.try_get_i8()? == 1 => self.field(Field::Struct(fields)),
+            Field::Since(first, field) if self.version >= first => self.field(*field),
+            Field::Until(last, field) if self.version <= last => self.field(*field),
+            Field::Optional(_) | Field::Since(..) | Field::Until(..) | Field::Tag(..) => Ok(()),
+        }
+    }
+
+    fn list(&mut self, entry: Field) -> Result<(), Flaw> {
+        let count = self.length()?;
+        self.count(count)?;
+        (0..count).try_for_each(|_| self.field(entry))
+    }
+
+    fn tags(&mut self, known: &[Field]) -> Result<(), Flaw> {
+        let count = if self.flexible { self.varint()? as usize } else { 0 };
+        self.count(count)?;
+        for _ in 0..count {
+            let (tag, size) = (self.varint()?, self.varint()? as usize);
+            if known.iter().any(|field| matches!(*field, Field::Tag(its, fixed) if its == tag && fixed != size)) {
+                return Err(Flaw::TagSize);
+            }
+            self.skip(size)?;
+        }
+        Ok(())
+    }
+
+    fn count(&mut self, entries: usize) -> Result<(), Flaw> {
+        self.entries = self.entries.saturating_add(entries);
+        if self.entries > MAX_ENTRIES { Err(Flaw::TooManyEntries) } else { Ok(()) }
+    }
+
+    fn length(&mut self) -> Result<usize, Flaw> {
+        if self.flexible { Ok(self.varint()?.saturating_sub(1) as usize) } else { nullable(self.rest.try_get_i32()?) }
+    }
+
+    /// Reads exactly what the codec reads: five bytes at most, whatever the fifth one says.
+    fn varint(&mut self) -> Result<u32, Flaw> {
+        let mut value = 0;
+        for shift in [0, 7, 14, 21, 28] {
+            let byte = self.rest.try_get_u8()?;
+            value |= u32::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                break;
+            }
+        }
+        Ok(value)
+    }
+
+    fn skip(&mut self, bytes: usize) -> Result<(), Flaw> {
+        self.rest = self.rest.get(bytes..).ok_or(Flaw::Truncated)?;
+        Ok(())
+    }
+}

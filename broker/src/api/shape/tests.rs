@@ -1,0 +1,195 @@
+use std::ops::RangeInclusive;
+
+use bytes::BufMut;
+use fastrand::Rng;
+use kafka_protocol::messages::*;
+use kafka_protocol::protocol::Request;
+
+use super::*;
+use crate::api::dispatch::APIS;
+
+/// The codec's view of one request type.
+struct Codec {
+    key: ApiKey,
+    versions: RangeInclusive<i16>,
+    /// Decodes a body, and returns it encoded again with the number of bytes that were left over.
+    again: fn(Bytes, i16) -> Option<(Vec<u8>, usize)>,
+}
+
+fn codec<R: Request>() -> Codec {
+    Codec {
+        key: R::KEY.try_into().unwrap(),
+        versions: R::VERSIONS.min..=R::VERSIONS.max,
+        again: |mut body, version| {
+            let mut encoded = Vec::new();
+            R::decode(&mut body, version).ok()?.encode(&mut encoded, version).ok()?;
+            Some((encoded, body.len()))
+        },
+    }
+}
+
+fn codecs() -> Vec<Codec> {
+    macro_rules! codecs {
+        ($($request:ident)*) => { vec![$(codec::<$request>()),*] };
+    }
+    codecs! {
+        ProduceRequest FetchRequest ListOffsetsRequest OffsetForLeaderEpochRequest DeleteRecordsRequest
+        InitProducerIdRequest DescribeLogDirsRequest AlterReplicaLogDirsRequest FindCoordinatorRequest JoinGroupRequest
+        SyncGroupRequest HeartbeatRequest LeaveGroupRequest OffsetCommitRequest OffsetFetchRequest OffsetDeleteRequest
+        DescribeGroupsRequest ListGroupsRequest DeleteGroupsRequest ApiVersionsRequest MetadataRequest
+        DescribeClusterRequest UnregisterBrokerRequest DescribeTopicPartitionsRequest CreateTopicsRequest
+        CreatePartitionsRequest DeleteTopicsRequest ListPartitionReassignmentsRequest DescribeConfigsRequest
+        AlterConfigsRequest IncrementalAlterConfigsRequest SaslHandshakeRequest SaslAuthenticateRequest
+        DescribeAclsRequest CreateAclsRequest DeleteAclsRequest DescribeUserScramCredentialsRequest
+        AlterUserScramCredentialsRequest
+    }
+}
+
+/// Makes random bodies from the table.
+struct Generator<'a> {
+    rng: &'a mut Rng,
+    version: i16,
+    flexible: bool,
+    body: Vec<u8>,
+}
+
+impl Generator<'_> {
+    fn body(rng: &mut Rng, key: ApiKey, version: i16) -> Vec<u8> {
+        let flexible = key.request_header_version(version) >= 2;
+        let mut generator = Generator { rng, version, flexible, body: Vec::new() };
+        generator.field(Field::Struct(table::shape(key).unwrap()));
+        generator.body
+    }
+
+    fn length(&mut self, below: u8, width: usize) -> usize {
+        let length = self.rng.u8(..below);
+        if self.flexible {
+            self.body.push(length + 1);
+        } else {
+            self.body.put_uint(length.into(), width);
+        }
+        length.into()
+    }
+
+    fn field(&mut self, field: Field) {
+        match field {
+            Field::Fixed(size) => self.body.extend((0..size).map(|_| self.rng.u8(..))),
+            Field::Flag => self.body.push(self.rng.u8(0..=1)),
+            Field::Text => {
+                let length = self.length(9, 2);
+                self.body.extend((0..length).map(|_| self.rng.alphabetic() as u8));
+            }
+            Field::Blob => {
+                let length = self.length(40, 4);
+                self.field(Field::Fixed(length));
+            }
+            Field::List(entry) => (0..self.length(4, 4)).for_each(|_| self.field(*entry)),
+            Field::Rows(fields) => (0..self.length(4, 4)).for_each(|_| self.field(Field::Struct(fields))),
+            Field::Struct(fields) => {
+                fields.iter().for_each(|field| self.field(*field));
+                if self.flexible {
+                    self.body.extend(if self.rng.bool() { &[0][..] } else { &[1, 99, 2, 0xff, 0xff] });
+                }
+            }
+            Field::Optional(fields) if self.rng.bool() => {
+                self.body.push(1);
+                self.field(Field::Struct(fields));
+            }
+            Field::Optional(_) => self.body.push(0xff),
+            Field::Since(first, field) if self.version >= first => self.field(*field),
+            Field::Until(last, field) if self.version <= last => self.field(*field),
+            Field::Since(..) | Field::Until(..) | Field::Tag(..) => {}
+        }
+    }
+}
+
+/// The number of bytes left after the walk.
+fn walk(key: ApiKey, version: i16, body: &[u8]) -> Result<usize, Flaw> {
+    let mut walk = Walk::new(key, version, body);
+    walk.field(Field::Struct(table::shape(key).unwrap()))?;
+    Ok(walk.rest.len())
+}
+
+fn each_version(mut test: impl FnMut(&Codec, i16, &mut Rng)) {
+    let mut rng = Rng::with_seed(9092);
+    for codec in codecs() {
+        codec.versions.clone().for_each(|version| test(&codec, version, &mut rng));
+    }
+}
+
+#[test]
+fn every_api_that_is_served_has_a_shape_that_is_tested() {
+    let codecs = codecs();
+    for api in APIS.values() {
+        let codec = codecs.iter().find(|codec| codec.key == api.key).expect(&api.name);
+        assert!(codec.versions.contains(api.versions.end()), "{}", api.name);
+    }
+}
+
+#[test]
+fn shapes_describe_exactly_what_the_codec_reads_and_writes() {
+    each_version(|codec, version, rng| {
+        for _ in 0..50 {
+            let (key, body) = (codec.key, Generator::body(rng, codec.key, version));
+            assert_eq!((codec.again)(body.clone().into(), version), Some((body.clone(), 0)), "{key:?} v{version}");
+            assert_eq!(walk(key, version, &body), Ok(0), "{key:?} v{version}");
+            if !body.is_empty() {
+                assert_eq!(walk(key, version, &body[..rng.usize(..body.len())]), Err(Flaw::Truncated));
+            }
+        }
+    });
+}
+
+/// A count that slipped past the walk would abort this test in the allocator.
+#[test]
+fn damaged_requests_that_pass_are_read_by_the_codec_as_the_walk_read_them() {
+    let (mut passed, mut refused) = (0, 0);
+    each_version(|codec, version, rng| {
+        for _ in 0..500 {
+            let mut body = Generator::body(rng, codec.key, version);
+            for _ in 0..rng.usize(1..4) {
+                let at = rng.usize(..=body.len());
+                let until = body.len().min(at + rng.usize(..5));
+                let noise = [rng.u8(..)];
+                let damage: [&[u8]; 6] =
+                    [&noise, &[], &[0], &[0xff; 4], &[0x7f, 0xff, 0xff, 0xff], &[0xff, 0xff, 0xff, 0xff, 7]];
+                body.splice(at..until, rng.choice(damage).unwrap().iter().copied());
+            }
+            let Ok(left) = walk(codec.key, version, &body) else {
+                refused += 1;
+                continue;
+            };
+            if let Some((_, codec_left)) = (codec.again)(body.into(), version) {
+                passed += 1;
+                // Fetch ends in tags that the codec reads by their content.
+                assert!(codec_left == left || codec.key == ApiKey::Fetch, "{:?} v{version}", codec.key);
+            }
+        }
+    });
+    assert!(passed > 5000 && refused > 5000, "{passed} passed and {refused} were refused");
+}
+
+#[test]
+fn counts_that_would_exhaust_memory_are_refused() {
+    assert_eq!(walk(ApiKey::Metadata, 1, &[0x7f, 0xff, 0xff, 0xff]), Err(Flaw::TooManyEntries));
+    assert_eq!(walk(ApiKey::Metadata, 1, &[0, 1, 0, 0]), Err(Flaw::Truncated));
+    assert_eq!(walk(ApiKey::Metadata, 1, &[0xff, 0xff, 0xff, 0xfe]), Err(Flaw::Negative));
+    assert_eq!(walk(ApiKey::Metadata, 1, &[0xff; 4]), Ok(0), "null asks for all topics");
+
+    let mut empty_names = (MAX_ENTRIES as u32 + 1).to_be_bytes().to_vec();
+    empty_names.resize(4 + 2 * (MAX_ENTRIES + 1), 0);
+    assert_eq!(walk(ApiKey::DeleteGroups, 0, &empty_names), Err(Flaw::TooManyEntries));
+}
+
+#[test]
+fn a_false_tag_size_cannot_hide_a_count_from_the_walk() {
+    let partition = fetch_request::FetchPartition::default().with_replica_directory_id(uuid::Uuid::max());
+    let topic = fetch_request::FetchTopic::default().with_partitions(vec![partition]);
+    let mut body = Vec::new();
+    kafka_protocol::protocol::Encodable::encode(&FetchRequest::default().with_topics(vec![topic]), &mut body, 17)
+        .unwrap();
+    assert_eq!(walk(ApiKey::Fetch, 17, &body), Ok(0));
+    let size = memchr::memmem::find(&body, &[1, 0, 16, 0xff]).unwrap() + 2;
+    body[size] = 17;
+    assert_eq!(walk(ApiKey::Fetch, 17, &body), Err(Flaw::TagSize));
+}

@@ -1,0 +1,141 @@
+//! A client that sends exactly the requests it is given, for what real clients hide or never do.
+
+use std::io::{ErrorKind, Read, Write};
+use std::net::TcpStream;
+
+use bytes::{Buf, Bytes};
+use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
+use kafka_protocol::messages::{FetchRequest, ProduceRequest, RequestHeader, ResponseHeader};
+use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
+use kafka_protocol::records::{
+    Compression, Record, RecordBatchDecoder, RecordBatchEncoder, RecordEncodeOptions, TimestampType,
+};
+
+use crate::harness::PATIENCE;
+
+pub(crate) struct Client {
+    pub(crate) stream: TcpStream,
+    correlation_id: i32,
+}
+
+impl Client {
+    #[track_caller]
+    pub(crate) fn connect(address: impl AsRef<str>) -> Self {
+        let stream = TcpStream::connect(address.as_ref()).expect("a broker that listens");
+        stream.set_nodelay(true).expect("a connected socket");
+        stream.set_read_timeout(Some(PATIENCE)).expect("a connected socket");
+        stream.set_write_timeout(Some(PATIENCE)).expect("a connected socket");
+        Self { stream, correlation_id: 0 }
+    }
+
+    #[track_caller]
+    pub(crate) fn call<R: Request>(&mut self, version: i16, request: &R) -> R::Response {
+        let sent = self.send(version, request);
+        self.receive::<R>(version, sent)
+    }
+
+    /// Returns the request's correlation id.
+    #[track_caller]
+    pub(crate) fn send<R: Request>(&mut self, version: i16, request: &R) -> i32 {
+        self.correlation_id += 1;
+        self.stream.write_all(&frame(version, self.correlation_id, request)).expect("an open connection");
+        self.correlation_id
+    }
+
+    /// The next answer, which must be to the request `correlation_id`, and have no byte to spare.
+    #[track_caller]
+    pub(crate) fn receive<R: Request>(&mut self, version: i16, correlation_id: i32) -> R::Response {
+        let Some(mut frame) = self.next_frame() else { panic!("API {} v{version} closed the connection", R::KEY) };
+        let header = ResponseHeader::decode(&mut frame, R::Response::header_version(version)).expect("a header");
+        assert_eq!(header.correlation_id, correlation_id, "answers come in order");
+        let response = R::Response::decode(&mut frame, version).expect("an answer that decodes");
+        assert!(!frame.has_remaining(), "API {} v{version} left {} bytes over", R::KEY, frame.len());
+        response
+    }
+
+    /// Waits for the next answer, or for the broker to close the connection.
+    #[track_caller]
+    pub(crate) fn next_frame(&mut self) -> Option<Bytes> {
+        let mut size = [0; 4];
+        let read = self.stream.read_exact(&mut size).and_then(|()| {
+            let mut frame = vec![0; u32::from_be_bytes(size) as usize];
+            self.stream.read_exact(&mut frame).map(|()| frame)
+        });
+        match read {
+            Ok(frame) => Some(frame.into()),
+            Err(error) if matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset) => None,
+            Err(error) => panic!("the broker neither answered nor hung up: {error}"),
+        }
+    }
+}
+
+/// A request as it goes on the wire, size first.
+#[track_caller]
+pub(crate) fn frame<R: Request>(version: i16, correlation_id: i32, request: &R) -> Vec<u8> {
+    let header = RequestHeader::default()
+        .with_request_api_key(R::KEY)
+        .with_request_api_version(version)
+        .with_correlation_id(correlation_id)
+        .with_client_id(Some("tenure-test".into()));
+    let mut encoded = Vec::new();
+    header.encode(&mut encoded, R::header_version(version)).expect("a header that encodes");
+    request.encode(&mut encoded, version).expect("a request that this version can carry");
+    [&(encoded.len() as u32).to_be_bytes(), &encoded[..]].concat()
+}
+
+/// A string, as any of the protocol's name types.
+pub(crate) fn name<T: From<StrBytes>>(text: &str) -> T {
+    StrBytes::from_string(text.to_owned()).into()
+}
+
+/// One uncompressed batch from a producer that is not idempotent.
+pub(crate) fn batch(values: &[impl AsRef<[u8]>]) -> Bytes {
+    let timestamp = jiff::Timestamp::now().as_millisecond();
+    let records = Vec::from_iter((0..).zip(values).map(|(index, value)| Record {
+        transactional: false,
+        control: false,
+        delete_horizon: false,
+        partition_leader_epoch: -1,
+        producer_id: -1,
+        producer_epoch: -1,
+        timestamp_type: TimestampType::Creation,
+        offset: index.into(),
+        sequence: index - 1,
+        timestamp,
+        key: None,
+        value: Some(Bytes::copy_from_slice(value.as_ref())),
+        headers: Default::default(),
+    }));
+    let mut encoded = Vec::new();
+    RecordBatchEncoder::encode(
+        &mut encoded,
+        &records,
+        &RecordEncodeOptions { version: 2, compression: Compression::None },
+    )
+    .expect("records that encode");
+    encoded.into()
+}
+
+/// The values in whole, uncompressed batches.
+#[track_caller]
+pub(crate) fn values(mut batches: Bytes) -> Vec<Bytes> {
+    let batches = RecordBatchDecoder::decode_all(&mut batches).expect("whole batches");
+    batches.into_iter().flat_map(|batch| batch.records).map(|record| record.value.unwrap_or_default()).collect()
+}
+
+/// With `acks=all`.
+pub(crate) fn produce(topic: &str, partition: i32, batch: Bytes) -> ProduceRequest {
+    let data = PartitionProduceData::default().with_index(partition).with_records(Some(batch));
+    let topic = TopicProduceData::default().with_name(name(topic)).with_partition_data(vec![data]);
+    ProduceRequest::default().with_acks(-1).with_timeout_ms(30_000).with_topic_data(vec![topic])
+}
+
+/// One that does not wait for records.
+pub(crate) fn fetch(topic: &str, partition: i32, offset: i64) -> FetchRequest {
+    let from = FetchPartition::default()
+        .with_partition(partition)
+        .with_fetch_offset(offset)
+        .with_partition_max_bytes(i32::MAX);
+    FetchRequest::default().with_topics(vec![FetchTopic::default().with_topic(name(topic)).with_partitions(vec![from])])
+}

@@ -1,0 +1,3 @@
+//! The Kafka protocol, request by request.
+
+pub(crate) mod client;
