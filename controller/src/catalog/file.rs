@@ -14,9 +14,10 @@ use tenure_journal::ids::TopicName;
 use tenure_journal::volume::{Access, Volume};
 use uuid::Uuid;
 
-use super::resource::Resource;
-use super::{Catalog, CatalogError, Deletion, TopicEdit, TopicListing};
-use crate::topics::{KafkaTopic, annotation};
+use super::resource::{Resource, names_for};
+use super::{Catalog, CatalogError, Deletion, KafkaUser, TopicEdit, TopicListing};
+use crate::topics::KafkaTopic;
+use crate::users::{UserObject, UserSpec};
 
 const FILE: &str = "catalog.json";
 const LOCK: &str = "catalog.lock";
@@ -27,34 +28,37 @@ const HEAD_BYTES: usize = 128;
 
 #[derive(Clone, Debug)]
 pub struct FileCatalog {
-    volume: Arc<dyn Volume>,
-    layout: Layout,
+    pub(super) volume: Arc<dyn Volume>,
+    pub(super) layout: Layout,
     /// Spares this process's own edits the wait for the next poll.
     edited: (Sender<()>, Receiver<()>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Contents {
+pub(super) struct Contents {
     /// New with each edit, and first in the file, so that a watcher need read no further.
-    revision: Uuid,
-    pub(crate) topics: BTreeMap<String, KafkaTopic>,
+    pub(super) revision: Uuid,
+    pub(super) topics: BTreeMap<String, KafkaTopic>,
+    #[serde(default)]
+    pub(super) users: BTreeMap<String, KafkaUser>,
     deletions: Vec<Deletion>,
 }
 
 impl Contents {
-    pub(crate) fn listing(&self) -> TopicListing {
+    pub(super) fn listing(&self) -> TopicListing {
         TopicListing {
             objects: self.topics.values().map(KafkaTopic::object).collect(),
             deletions: self.deletions.clone(),
         }
     }
 
-    pub(crate) fn remove_topic(&mut self, resource: &str, note: impl FnOnce(&mut Deletion)) {
-        if let Some(topic) = self.topics.remove(resource) {
-            let mut deletion = topic.deletion();
-            note(&mut deletion);
-            Deletion::remember(&mut self.deletions, deletion);
-        }
+    pub(super) fn remove_topic(&mut self, resource: &str, purge: bool) -> bool {
+        let Some(topic) = self.topics.remove(resource) else { return false };
+        let mut deletion = topic.deletion();
+        deletion.purge |= purge;
+        self.deletions.push(deletion);
+        self.deletions.drain(..self.deletions.len().saturating_sub(Deletion::REMEMBERED));
+        true
     }
 
     fn holder(&mut self, topic: &Origin) -> Result<&mut KafkaTopic, CatalogError> {
@@ -64,7 +68,7 @@ impl Contents {
 }
 
 /// Does to an edited set of objects what an API server would.
-fn stamp<Spec: PartialEq, Status>(
+pub(super) fn stamp<Spec: PartialEq, Status>(
     objects: &mut BTreeMap<String, Resource<Spec, Status>>,
     before: &BTreeMap<String, Resource<Spec, Status>>,
     manager: &str,
@@ -76,7 +80,7 @@ fn stamp<Spec: PartialEq, Status>(
             metadata.creation_timestamp = Some(jiff::Timestamp::now());
         }
         if before.get(name).is_none_or(|old| old.spec != *spec) {
-            metadata.generation += 1;
+            metadata.generation = before.get(name).map_or(0, |old| old.metadata.generation) + 1;
             metadata.manager = Some(manager.into());
         }
     }
@@ -96,7 +100,7 @@ impl FileCatalog {
     }
 
     /// The contents, unless they still begin with `head` or there is no catalog yet.
-    pub(crate) fn read_if_changed(&self, head: &mut Vec<u8>) -> Result<Option<Contents>, CatalogError> {
+    pub(super) fn read_if_changed(&self, head: &mut Vec<u8>) -> Result<Option<Contents>, CatalogError> {
         // Listing the folder refreshes NFS's cache of which file has the name.
         let opened =
             self.volume.list(&self.layout.cluster()).and_then(|_| self.volume.open(&self.path(), Access::Read));
@@ -130,7 +134,7 @@ impl FileCatalog {
     }
 
     /// Writes all that `change` does, or nothing if it fails. `manager` names the tool that asks.
-    pub(crate) fn edit<T>(
+    pub(super) fn edit<T>(
         &self,
         manager: &str,
         change: impl FnOnce(&mut Contents) -> Result<T, CatalogError>,
@@ -141,6 +145,7 @@ impl FileCatalog {
         let outcome = change(&mut contents)?;
         if contents != before {
             stamp(&mut contents.topics, &before.topics, manager, &*self.volume);
+            stamp(&mut contents.users, &before.users, manager, &*self.volume);
             contents.revision = self.volume.random_id();
             let bytes = serde_json::to_vec_pretty(&contents).map_err(|error| self.unavailable(error))?;
             let written = self.volume.replace(&self.path(), Access::CreatePrivate, &bytes);
@@ -190,7 +195,7 @@ impl Catalog for FileCatalog {
     ) -> Result<(), CatalogError> {
         self.edit(super::BROKER_MANAGER, |contents| {
             let claimed = contents.topics.values().any(|topic| topic.topic_name() == name.as_str());
-            let free = KafkaTopic::names_for(name).into_iter().find(|free| !contents.topics.contains_key(free));
+            let free = names_for(name.as_str()).into_iter().find(|free| !contents.topics.contains_key(free));
             let resource = free.filter(|_| !claimed).ok_or_else(|| CatalogError::Exists(format!("topic {name}")))?;
             let topic = KafkaTopic::requested(resource.clone(), name, partitions, config, principal);
             contents.topics.insert(resource, topic);
@@ -204,8 +209,30 @@ impl Catalog for FileCatalog {
 
     fn delete_topic(&self, topic: &Origin, principal: &str) -> Result<(), CatalogError> {
         self.edit(super::BROKER_MANAGER, |contents| {
-            contents.holder(topic)?.metadata.annotations.insert(annotation::DELETED_BY.into(), principal.into());
-            contents.remove_topic(&topic.resource, |_| {});
+            contents.holder(topic)?.sign_deletion(principal);
+            contents.remove_topic(&topic.resource, false);
+            Ok(())
+        })
+    }
+
+    fn users(&self) -> Result<Vec<UserObject>, CatalogError> {
+        let contents = self.read_if_changed(&mut Vec::new())?.unwrap_or_default();
+        Ok(contents.users.values().map(KafkaUser::object).collect())
+    }
+
+    fn create_user(&self, name: &str, spec: &UserSpec, principal: &str) -> Result<(), CatalogError> {
+        let user = KafkaUser::requested(name, spec, principal)?;
+        self.edit(super::BROKER_MANAGER, |contents| match contents.users.insert(name.into(), user) {
+            Some(_) => Err(CatalogError::Exists(format!("KafkaUser {name}"))),
+            None => Ok(()),
+        })
+    }
+
+    fn edit_user(&self, name: &str, edit: &dyn Fn(&mut UserSpec), principal: &str) -> Result<(), CatalogError> {
+        self.edit(super::BROKER_MANAGER, |contents| {
+            let user =
+                contents.users.get_mut(name).ok_or_else(|| CatalogError::Missing(format!("KafkaUser {name}")))?;
+            user.edit(edit, principal);
             Ok(())
         })
     }

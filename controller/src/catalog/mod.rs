@@ -1,7 +1,10 @@
 //! The topics and users that people have asked for. Admin requests write here, never to the journal.
 
 mod file;
+pub mod manifest;
+pub mod reconcile;
 pub mod resource;
+mod user;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,7 +13,10 @@ use serde::{Deserialize, Serialize};
 use tenure_journal::decision::{Origin, TopicConfig};
 use tenure_journal::ids::{PartitionIndex, TopicId, TopicName, VolumeName, WallTime};
 
+use crate::users::{UserObject, UserSpec};
+
 pub use file::FileCatalog;
+pub use user::KafkaUser;
 
 /// The field manager of what admin requests write.
 pub const BROKER_MANAGER: &str = "tenure-broker";
@@ -37,11 +43,8 @@ pub struct Deletion {
 }
 
 impl Deletion {
-    /// Adds to a list of the latest. One that is forgotten before it is journalled becomes an ordinary deletion.
-    pub fn remember(latest: &mut Vec<Self>, deletion: Self) {
-        latest.push(deletion);
-        latest.drain(..latest.len().saturating_sub(1000));
-    }
+    /// How many a listing keeps. One that is forgotten before it is journalled becomes an ordinary deletion.
+    pub const REMEMBERED: usize = 5000;
 }
 
 /// Every KafkaTopic. A list that is incomplete is never one of these, since what it lacks is deleted.
@@ -90,4 +93,13 @@ pub trait Catalog: Send + Sync {
     fn edit_topic(&self, topic: &Origin, edit: &TopicEdit, principal: &str) -> Result<(), CatalogError>;
 
     fn delete_topic(&self, topic: &Origin, principal: &str) -> Result<(), CatalogError>;
+
+    /// Every KafkaUser, no older than this call.
+    fn users(&self) -> Result<Vec<UserObject>, CatalogError>;
+
+    /// `name` is the resource's, here and in `edit_user`.
+    fn create_user(&self, name: &str, spec: &UserSpec, principal: &str) -> Result<(), CatalogError>;
+
+    /// `edit` runs again if someone else wrote meanwhile.
+    fn edit_user(&self, name: &str, edit: &dyn Fn(&mut UserSpec), principal: &str) -> Result<(), CatalogError>;
 }

@@ -15,12 +15,13 @@ const REQUESTED_BY: &str = "kafka.tenure.dev/requested-by";
 const REQUESTED_GENERATION: &str = "kafka.tenure.dev/requested-generation";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Resource<Spec, Status> {
+#[serde(bound(deserialize = "Spec: Deserialize<'de> + Default, Detail: Deserialize<'de> + Default"))]
+pub struct Resource<Spec, Detail> {
     pub metadata: Metadata,
     #[serde(default)]
     pub spec: Spec,
     #[serde(default)]
-    pub status: Status,
+    pub status: Status<Detail>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -71,6 +72,42 @@ pub struct Condition {
     pub last_transition_time: String,
 }
 
+impl Condition {
+    /// The one condition, Ready: a message if all is well, or else a reason and a message. It keeps the time of the
+    /// last transition, so that saying the same again is no change.
+    pub fn ready(previous: &[Self], outcome: Result<String, (&str, String)>) -> Vec<Self> {
+        let (status, reason, message) = match outcome {
+            Ok(message) => ("True", "", message),
+            Err((reason, message)) => ("False", reason, message),
+        };
+        let last_transition_time = match previous.iter().find(|old| old.kind == "Ready" && old.status == status) {
+            Some(old) => old.last_transition_time.clone(),
+            None => format!("{:.0}", Timestamp::now()),
+        };
+        vec![Self { kind: "Ready".into(), status: status.into(), reason: reason.into(), message, last_transition_time }]
+    }
+}
+
+/// What the operator reports on any kind of resource, beside what is particular to the kind.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(description = "What the operator last found.")]
+pub struct Status<Detail> {
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    #[serde(flatten)]
+    pub detail: Detail,
+}
+
+impl<Spec, Detail> Resource<Spec, Detail> {
+    pub fn report(&mut self, outcome: Result<String, (&str, String)>) {
+        self.status.conditions = Condition::ready(&self.status.conditions, outcome);
+        self.status.observed_generation = Some(self.metadata.generation);
+    }
+}
+
 /// Kubernetes' rule for the names of most objects: a DNS subdomain in lower case.
 pub fn is_object_name(name: &str) -> bool {
     let is_label = |label: &str| {
@@ -79,4 +116,14 @@ pub fn is_object_name(name: &str) -> bool {
             && label.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
     };
     name.len() <= 253 && name.split('.').all(is_label)
+}
+
+/// The object names to try for a topic or a user, best first. The last carries a hash, so nothing else wants it.
+pub fn names_for(name: &str) -> Vec<String> {
+    let digest = ring::digest::digest(&ring::digest::SHA256, name.as_bytes());
+    let hash: String = digest.as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect();
+    let plain = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };
+    let stem: String = name.chars().take(200).map(plain).collect();
+    let hashed = format!("{stem}-{hash}").trim_start_matches('-').to_owned();
+    [name.to_owned(), hashed].into_iter().filter(|name| is_object_name(name)).collect()
 }

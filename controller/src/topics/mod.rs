@@ -12,6 +12,7 @@ use tenure_journal::state::ClusterState;
 
 use crate::catalog::TopicListing;
 
+pub(crate) use plan::adoption_hint;
 pub use plan::{Refusal, Verdict};
 pub use spec::{KafkaTopic, TopicSpec, TopicStatus, annotation};
 
@@ -42,7 +43,7 @@ pub fn decide(
         if let Event::TopicCreated { name, origin, .. } = event {
             let replaced = state.topic_named(name.as_str());
             for old in state.tombstones().filter(|old| old.name == *name).chain(replaced) {
-                tracing::warn!("{}", plan::adoption_hint(old, &origin.resource));
+                tracing::warn!("{}", adoption_hint(old, &origin.resource));
             }
         }
     }

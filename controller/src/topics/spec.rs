@@ -8,7 +8,7 @@ use serde_json::Value;
 use tenure_journal::decision::{Origin, TopicConfig};
 use tenure_journal::ids::{PartitionIndex, TopicName};
 
-use crate::catalog::resource::{self, Condition, Metadata, Resource};
+use crate::catalog::resource::{Metadata, Resource};
 use crate::catalog::{Deletion, TopicEdit, TopicObject};
 
 pub mod annotation {
@@ -16,7 +16,7 @@ pub mod annotation {
     pub const TOPIC_ID: &str = "kafka.tenure.dev/topic-id";
     /// `true` purges the topic as soon as the resource is deleted.
     pub const PURGE: &str = "kafka.tenure.dev/purge-on-delete";
-    pub const DELETED_BY: &str = "kafka.tenure.dev/deleted-by";
+    pub(super) const DELETED_BY: &str = "kafka.tenure.dev/deleted-by";
 }
 
 pub type KafkaTopic = Resource<TopicSpec, TopicStatus>;
@@ -46,10 +46,6 @@ pub struct TopicSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct TopicStatus {
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub conditions: Vec<Condition>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub observed_generation: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub topic_name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -78,15 +74,6 @@ fn spelled(value: &Value) -> String {
 }
 
 impl KafkaTopic {
-    /// The object names to try for a topic, best first. The last carries a hash, so no other topic wants it.
-    pub fn names_for(topic: &TopicName) -> Vec<String> {
-        let digest = ring::digest::digest(&ring::digest::SHA256, topic.as_str().as_bytes());
-        let hash: String = digest.as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect();
-        let stem = format!("{:.200}", topic.as_str()).to_ascii_lowercase().replace(['.', '_'], "-");
-        let hashed = format!("{stem}-{hash}").trim_start_matches('-').to_owned();
-        [topic.to_string(), hashed].into_iter().filter(|name| resource::is_object_name(name)).collect()
-    }
-
     /// What CreateTopics asks for.
     pub fn requested(name: String, topic: &TopicName, partitions: u32, config: &TopicConfig, principal: &str) -> Self {
         let spec = TopicSpec {
@@ -97,7 +84,7 @@ impl KafkaTopic {
         };
         let mut metadata = Metadata { name, ..Metadata::default() };
         metadata.attribute_next_generation(principal);
-        Self { metadata, spec, status: TopicStatus::default() }
+        Self { metadata, spec, ..Self::default() }
     }
 
     pub fn topic_name(&self) -> &str {
@@ -118,8 +105,8 @@ impl KafkaTopic {
                 }
             }
             TopicEdit::Volume(index, volume) => {
-                self.status.volumes.insert(index.to_string(), volume.to_string());
-                self.status.moved_by = Some(principal.into());
+                self.status.detail.volumes.insert(index.to_string(), volume.to_string());
+                self.status.detail.moved_by = Some(principal.into());
             }
         }
         if self.spec != before {
@@ -138,9 +125,14 @@ impl KafkaTopic {
             partitions: self.spec.partitions,
             config: set.map(|(key, value)| (key.clone(), spelled(value))).collect(),
             adopts: self.metadata.annotations.get(annotation::TOPIC_ID).and_then(|id| id.parse().ok()),
-            volumes: self.status.volumes.iter().filter_map(route).collect(),
-            moved_by: self.status.moved_by.clone(),
+            volumes: self.status.detail.volumes.iter().filter_map(route).collect(),
+            moved_by: self.status.detail.moved_by.clone(),
         }
+    }
+
+    /// Records who asks for the deletion that is about to follow.
+    pub fn sign_deletion(&mut self, principal: &str) {
+        self.metadata.annotations.insert(annotation::DELETED_BY.into(), principal.into());
     }
 
     /// What the object's last state says about its deletion.

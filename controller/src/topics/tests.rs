@@ -166,7 +166,7 @@ fn any_catalog_comes_to_rest_without_breaking_an_invariant() {
 #[test]
 fn every_topic_name_has_an_object_name_of_its_own() {
     let topics = ["orders", "Orders", "Orders_v2", "orders-v2", "_", "-a.", "a..b", &"X".repeat(249)];
-    let names: Vec<_> = topics.iter().map(|topic| KafkaTopic::names_for(&topic.parse().unwrap())).collect();
+    let names: Vec<_> = topics.iter().map(|topic| crate::catalog::resource::names_for(topic)).collect();
     assert_eq!(names.iter().map(Vec::len).collect::<Vec<_>>(), [2, 1, 1, 2, 1, 1, 1, 1]);
     assert_eq!(names.concat().into_iter().collect::<std::collections::BTreeSet<_>>().len(), 10);
 }

@@ -1,0 +1,142 @@
+//! `tenure lease agent` and `tenure lease watch`: liveness of any host, by the rules of the controller's election.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::time::Duration;
+use std::{fmt, thread};
+
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::Api;
+use kube::api::{Patch, PatchParams};
+use kube::runtime::watcher;
+use serde_json::json;
+use tenure_controller::lease::Observer;
+use tokio::time::Instant;
+
+use crate::connection::{Connection, describe};
+use crate::watch;
+
+const RENEW: Duration = Duration::from_secs(2);
+const DURATION: Duration = Duration::from_secs(6);
+
+/// Renews the Lease `name` for `host`, for ever. It blocks.
+pub fn keep(connection: &Connection, name: &str, host: &str) -> ! {
+    let api: Api<Lease> = Api::namespaced(connection.client.clone(), &connection.namespace);
+    let params = PatchParams::apply("tenure-lease-agent").force();
+    let mut renewing = false;
+    loop {
+        let due = Instant::now() + RENEW;
+        let lease = Patch::Apply(json!({
+            "apiVersion": "coordination.k8s.io/v1",
+            "kind": "Lease",
+            "metadata": {"name": name},
+            "spec": {
+                "holderIdentity": host,
+                "leaseDurationSeconds": DURATION.as_secs(),
+                "renewTime": MicroTime(jiff::Timestamp::now()),
+            },
+        }));
+        let renewed = connection.wait(RENEW, api.patch(name, &params, &lease));
+        let renewed = renewed.and_then(|answer| answer.map_err(|error| describe(&error)));
+        match &renewed {
+            Ok(_) if renewing => {}
+            Ok(_) => tracing::info!("renewing the Lease {name} every {RENEW:?}"),
+            Err(problem) => tracing::warn!("cannot renew the Lease {name}, and will try again: {problem}"),
+        }
+        renewing = renewed.is_ok();
+        thread::sleep(due.saturating_duration_since(Instant::now()));
+    }
+}
+
+/// What became of a Lease.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Change {
+    Seen { holder: Option<String> },
+    Expired { silence: Duration },
+    Renewing,
+    Holder { from: Option<String>, to: Option<String> },
+    Deleted,
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let who = |holder: &Option<String>| holder.as_deref().unwrap_or("nobody").escape_debug().to_string();
+        match self {
+            Self::Seen { holder } => write!(f, "seen, held by {}", who(holder)),
+            Self::Expired { silence } => write!(f, "expired: not renewed for {:.1} s", silence.as_secs_f64()),
+            Self::Renewing => f.write_str("renewing again"),
+            Self::Holder { from, to } => write!(f, "holder changed from {} to {}", who(from), who(to)),
+            Self::Deleted => f.write_str("deleted"),
+        }
+    }
+}
+
+struct Tracked {
+    observer: Observer<LeaseSpec>,
+    expired: bool,
+}
+
+fn holder(spec: &LeaseSpec) -> Option<String> {
+    spec.holder_identity.clone().filter(|holder| !holder.is_empty())
+}
+
+impl Tracked {
+    /// Only a Lease that is held, and not known to have expired, can expire.
+    fn deadline(&self) -> Option<Duration> {
+        let spec = self.observer.seen();
+        let duration = Duration::from_secs(spec.lease_duration_seconds?.try_into().ok()?);
+        (!self.expired && holder(spec).is_some()).then(|| self.observer.expires_at(duration))
+    }
+
+    fn observe(&mut self, spec: LeaseSpec, now: Duration) -> Vec<Change> {
+        let (from, to) = (holder(self.observer.seen()), holder(&spec));
+        let mut changes = Vec::new();
+        if self.observer.observe(spec, now) {
+            let revived = std::mem::take(&mut self.expired) && to.is_some();
+            changes.extend((from != to).then_some(Change::Holder { from, to }));
+            changes.extend(revived.then_some(Change::Renewing));
+        } else if self.deadline().is_some_and(|deadline| deadline <= now) {
+            self.expired = true;
+            changes.push(Change::Expired { silence: now - self.observer.expires_at(Duration::ZERO) });
+        }
+        changes
+    }
+}
+
+/// Tells `report` of each change to a Lease in the namespace, until that fails. It blocks.
+pub fn observe<E>(
+    connection: &Connection,
+    mut report: impl FnMut(&str, Change) -> Result<(), E>,
+) -> Result<Infallible, E> {
+    connection.runtime.block_on(async {
+        let api: Api<Lease> = Api::namespaced(connection.client.clone(), &connection.namespace);
+        let mut mirrored = watch::mirror(api, watcher::Config::default());
+        let (start, mut tracked) = (Instant::now(), BTreeMap::<String, Tracked>::new());
+        loop {
+            // While the watch is down, silence says nothing about the holders.
+            let Some(mirror) = mirrored.borrow_and_update().clone().filter(|mirror| mirror.is_live) else {
+                let _ = mirrored.changed().await;
+                continue;
+            };
+            for (name, _) in tracked.extract_if(.., |name, _| !mirror.objects.contains_key(name)) {
+                report(&name, Change::Deleted)?;
+            }
+            for (name, lease) in &mirror.objects {
+                let (spec, now) = (lease.spec.clone().unwrap_or_default(), start.elapsed());
+                match tracked.get_mut(name) {
+                    Some(known) => known.observe(spec, now).into_iter().try_for_each(|change| report(name, change))?,
+                    None => {
+                        report(name, Change::Seen { holder: holder(&spec) })?;
+                        tracked.insert(name.clone(), Tracked { observer: Observer::new(spec, now), expired: false });
+                    }
+                }
+            }
+            drop(mirror);
+            let _ = match tracked.values().filter_map(Tracked::deadline).min() {
+                Some(deadline) => tokio::time::timeout_at(start + deadline, mirrored.changed()).await.ok(),
+                None => Some(mirrored.changed().await),
+            };
+        }
+    })
+}

@@ -1,0 +1,79 @@
+//! KafkaTopics, against the journal.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use futures::{StreamExt, stream};
+use kube::api::{DynamicObject, Patch, PatchParams};
+use kube::{Api, ResourceExt};
+use serde_json::json;
+use tenure_controller::catalog::reconcile::Topics;
+use tenure_controller::topics::{KafkaTopic, Rules, annotation};
+use tenure_journal::state::ClusterState;
+use tenure_journal::volume::Volume;
+use tenure_journal::{Layout, Tailer};
+
+use crate::catalog;
+use crate::connection::{Connection, answered, describe};
+use crate::resources::{self, Kind, OPERATOR_MANAGER};
+use crate::watch::Mirror;
+
+const POLL: Duration = Duration::from_millis(250);
+/// How soon it tries again after a failure, and looks again when nothing has changed.
+const RETRY: Duration = Duration::from_secs(5);
+const WRITES_AT_ONCE: usize = 8;
+
+/// It blocks on the volume, so it has a thread of its own.
+pub(super) fn run(connection: &Connection, volume: Arc<dyn Volume>, layout: Layout, rules: Rules) {
+    let mut mirrored = Kind::Topic.mirror(&connection.client, &connection.namespace);
+    let mut tailer = Tailer::open(volume.clone(), &layout.folders());
+    let mut topics = Topics::new(volume, layout, rules);
+    let mut last = None;
+    loop {
+        let outcome = tailer.poll(|_, _| {}).map_err(|error| error.to_string()).and_then(|()| {
+            let state = tailer.cursor().state();
+            let is_current = |(sequence, at): (_, Instant)| sequence == state.head().sequence && at.elapsed() < RETRY;
+            if last.is_some_and(is_current) && !mirrored.has_changed().unwrap_or(false) {
+                return Ok(());
+            }
+            last = Some((state.head().sequence, Instant::now()));
+            let mirror = mirrored.borrow_and_update().clone().filter(|mirror| mirror.is_live);
+            mirror.map_or(Ok(()), |mirror| reconcile(connection, &mut topics, state, &mirror))
+        });
+        if let Err(problem) = &outcome {
+            tracing::warn!("cannot reconcile KafkaTopics: {problem}");
+        }
+        thread::sleep(if outcome.is_ok() { POLL } else { RETRY });
+    }
+}
+
+fn reconcile(
+    connection: &Connection,
+    topics: &mut Topics,
+    state: &ClusterState,
+    mirror: &Mirror<DynamicObject>,
+) -> Result<(), String> {
+    let api = Kind::Topic.api(&connection.client, &connection.namespace);
+    let changed = topics.reconcile(state, &catalog::topics(mirror)?.iter().collect::<Vec<_>>());
+    let writes = changed.iter().filter_map(|topic| Some(write(&api, mirror.objects.get(&topic.metadata.name)?, topic)));
+    // Every write is tried, whichever fail.
+    let outcomes: Vec<_> = connection.runtime.block_on(stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).collect());
+    outcomes.into_iter().collect()
+}
+
+/// The annotation goes first, so that a backup of a resource that is Ready can adopt its topic.
+async fn write(api: &Api<DynamicObject>, object: &DynamicObject, topic: &KafkaTopic) -> Result<(), String> {
+    let id = topic.metadata.annotations.get(annotation::TOPIC_ID);
+    if id == object.annotations().get(annotation::TOPIC_ID) {
+        return resources::write_status(api, object, &topic.status).await;
+    }
+    // The version keeps this from overwriting an annotation that someone has just set in order to adopt.
+    let metadata = json!({"resourceVersion": object.resource_version(), "annotations": {annotation::TOPIC_ID: id}});
+    let params = PatchParams { field_manager: Some(OPERATOR_MANAGER.into()), ..PatchParams::default() };
+    match api.patch(&topic.metadata.name, &params, &Patch::Merge(json!({"metadata": metadata}))).await {
+        Ok(annotated) => resources::write_status(api, &annotated, &topic.status).await,
+        Err(error) if answered(&error, 409) || answered(&error, 404) => Ok(()),
+        Err(error) => Err(describe(&error)),
+    }
+}

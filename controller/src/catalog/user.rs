@@ -1,0 +1,43 @@
+//! The KafkaUser resource, as a catalog holds it.
+
+use super::CatalogError;
+use super::resource::{Metadata, Resource, is_object_name};
+use crate::users::{UserObject, UserSpec, UserStatus};
+
+pub type KafkaUser = Resource<UserSpec, UserStatus>;
+
+impl KafkaUser {
+    /// What an admin request asks for.
+    pub fn requested(name: &str, spec: &UserSpec, principal: &str) -> Result<Self, CatalogError> {
+        if !is_object_name(name) {
+            return Err(CatalogError::Invalid(format!("{name:?} cannot name a KafkaUser")));
+        }
+        let mut metadata = Metadata { name: name.into(), ..Metadata::default() };
+        metadata.attribute_next_generation(principal);
+        Ok(Self { metadata, spec: spec.clone(), ..Self::default() })
+    }
+
+    pub fn edit(&mut self, edit: &dyn Fn(&mut UserSpec), principal: &str) {
+        let before = self.spec.clone();
+        edit(&mut self.spec);
+        if self.spec != before {
+            self.metadata.attribute_next_generation(principal);
+        }
+    }
+
+    pub fn object(&self) -> UserObject {
+        let created = self.metadata.creation_timestamp.unwrap_or_default().into();
+        UserObject { name: self.metadata.name.clone(), created, spec: Ok(self.spec.clone()) }
+    }
+
+    /// Puts what came of reconciling it into its status.
+    pub fn conclude(&mut self, outcome: Result<UserStatus, String>) {
+        match outcome {
+            Ok(detail) => {
+                self.status.detail = detail;
+                self.report(Ok(String::new()));
+            }
+            Err(problem) => self.report(Err(("InvalidUser", problem))),
+        }
+    }
+}
