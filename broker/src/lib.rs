@@ -4,5 +4,5 @@
 
 mod api;
 mod groups;
-mod partition;
+pub mod partition;
 mod security;

@@ -1,0 +1,276 @@
+//! The acknowledged part of a log at one moment. Any thread can read it while the writer carries on.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tenure_journal::LogError;
+use tenure_journal::fenced::{LogWriter, Predecessor, Segment};
+use tenure_journal::ids::{LeaderEpoch, Offset, SegmentNumber, WallTime};
+use tenure_journal::volume::Volume;
+
+use super::epochs::Epochs;
+use super::format::{Checkpoint, Prologue};
+use super::reader::{Cursor, Reader};
+use crate::partition::batch::{self, Header, NO_TIMESTAMP};
+
+/// How many consumers of one partition can each be somewhere else, and still not search for their place.
+const CURSORS: usize = 32;
+const SCAN_CHUNK_BYTES: usize = 256 << 10;
+
+/// A log's acknowledged records.
+#[derive(Clone, Debug)]
+pub struct View {
+    pub(super) shelf: Arc<Shelf>,
+    segment: Arc<Segment>,
+    end: u64,
+    max_timestamp: WallTime,
+    opening: Opening,
+    first_kept: SegmentNumber,
+    offsets: Range<Offset>,
+    epochs: Arc<Epochs>,
+}
+
+/// What a segment's header says, less the bulk of its checkpoint.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Opening {
+    pub(super) first_offset: Offset,
+    pub(super) bytes_before: u64,
+    pub(super) created: WallTime,
+    pub(super) previous_max_timestamp: WallTime,
+    previous: Option<Predecessor>,
+}
+
+impl Opening {
+    fn new(segment: &Segment, prologue: &Prologue) -> Self {
+        let Prologue { created, bytes_before, previous_max_timestamp, .. } = *prologue;
+        let (first_offset, previous) = (prologue.state.next, segment.header().previous);
+        Self { first_offset, bytes_before, created, previous_max_timestamp, previous }
+    }
+}
+
+/// The sealed segments, and what all of a log's views have learnt of them.
+#[derive(Debug)]
+pub(super) struct Shelf {
+    pub(super) volume: Arc<dyn Volume>,
+    pub(super) folder: PathBuf,
+    openings: Mutex<BTreeMap<SegmentNumber, Opening>>,
+    /// Where recent reads stopped, by the offset that comes next.
+    cursors: Mutex<VecDeque<(Offset, SegmentNumber, Cursor)>>,
+    last_read: Mutex<Option<Arc<Segment>>>,
+}
+
+impl Shelf {
+    pub(super) fn new(volume: Arc<dyn Volume>, folder: &Path) -> Self {
+        let (openings, cursors, last_read) = Default::default();
+        Self { volume, folder: folder.to_owned(), openings, cursors, last_read }
+    }
+
+    fn open(&self, number: SegmentNumber) -> Result<Arc<Segment>, LogError> {
+        let held = self.last_read.lock().clone();
+        if let Some(segment) = held.filter(|segment| segment.header().number == number) {
+            return Ok(segment);
+        }
+        let segment = Arc::new(Segment::open(&*self.volume, &self.folder, number)?);
+        // Closing a file is I/O too, so it happens after the lock is released.
+        let _replaced = self.last_read.lock().replace(segment.clone());
+        Ok(segment)
+    }
+
+    pub(super) fn forget_below(&self, first_kept: SegmentNumber) {
+        self.openings.lock().retain(|number, _| *number >= first_kept);
+    }
+}
+
+impl View {
+    pub(super) fn new(shelf: Arc<Shelf>, writer: &LogWriter, prologue: &Prologue) -> Self {
+        let (segment, state) = (writer.segment().clone(), &prologue.state);
+        Self {
+            shelf,
+            opening: Opening::new(&segment, prologue),
+            segment,
+            end: writer.end(),
+            max_timestamp: NO_TIMESTAMP,
+            first_kept: state.first_kept,
+            offsets: state.start..state.next,
+            epochs: Arc::new(state.epochs.clone()),
+        }
+    }
+
+    pub(super) fn advance(&mut self, state: &Checkpoint, end: u64, max_timestamp: WallTime) {
+        if self.offsets.start != state.start {
+            self.epochs = Arc::new(state.epochs.clone());
+        }
+        (self.end, self.max_timestamp) = (end, max_timestamp);
+        (self.first_kept, self.offsets) = (state.first_kept, state.start..state.next);
+    }
+
+    /// From the first record that is kept to the offset that the next will get.
+    pub fn offsets(&self) -> Range<Offset> {
+        self.offsets.clone()
+    }
+
+    /// The offset at which the current leader epoch began.
+    pub fn tenure_start(&self) -> Offset {
+        self.epochs.current().1
+    }
+
+    pub(crate) fn epoch_at(&self, offset: Offset) -> LeaderEpoch {
+        self.epochs.at(offset)
+    }
+
+    pub(crate) fn end_of_epoch(&self, epoch: LeaderEpoch) -> Option<(LeaderEpoch, Offset)> {
+        self.epochs.end_of(epoch, self.offsets.end)
+    }
+
+    /// All that was ever written, deleted or not.
+    pub(crate) fn written_bytes(&self) -> u64 {
+        self.opening.bytes_before + (self.end - self.segment.start())
+    }
+
+    pub(crate) fn kept_bytes(&self) -> Result<u64, LogError> {
+        Ok(self.written_bytes().saturating_sub(self.opening(self.first_kept)?.bytes_before))
+    }
+
+    /// Closes the sealed segment that was read last, so that an idle partition holds only two files open.
+    pub(super) fn rest(&self) {
+        let _closed = self.shelf.last_read.lock().take();
+    }
+
+    pub(super) fn last(&self) -> SegmentNumber {
+        self.segment.header().number
+    }
+
+    pub(super) fn sealed(&self) -> impl Iterator<Item = SegmentNumber> + use<> {
+        (self.first_kept.0..self.last().0).map(SegmentNumber)
+    }
+
+    pub(super) fn opening(&self, number: SegmentNumber) -> Result<Opening, LogError> {
+        if number == self.last() {
+            return Ok(self.opening);
+        }
+        if let Some(known) = self.shelf.openings.lock().get(&number) {
+            return Ok(*known);
+        }
+        let segment = Segment::open(&*self.shelf.volume, &self.shelf.folder, number)?;
+        let opening = Opening::new(&segment, &Prologue::of(&segment)?);
+        self.shelf.openings.lock().insert(number, opening);
+        Ok(opening)
+    }
+
+    /// A segment, and where its history ends.
+    pub(super) fn segment(&self, number: SegmentNumber) -> Result<(Arc<Segment>, u64), LogError> {
+        if number == self.last() {
+            return Ok((self.segment.clone(), self.end));
+        }
+        let segment = self.shelf.open(number)?;
+        match self.opening(number.next())?.previous {
+            Some(Predecessor { id, cut }) if id == segment.header().id => Ok((segment, cut)),
+            _ => Err(LogError::damaged(segment.path(), 0, "the next segment follows a different file")),
+        }
+    }
+
+    /// The last segment that begins at or before `offset`.
+    pub(super) fn segment_holding(&self, offset: Offset) -> Result<SegmentNumber, LogError> {
+        let (mut low, mut high) = (self.first_kept.0, self.last().0);
+        if offset >= self.opening.first_offset {
+            return Ok(self.last());
+        }
+        while high - low > 1 {
+            let middle = low.midpoint(high);
+            *if self.opening(SegmentNumber(middle))?.first_offset <= offset { &mut low } else { &mut high } = middle;
+        }
+        Ok(SegmentNumber(low))
+    }
+
+    /// Whole batches, from the one that holds `offset`, up to `max_bytes`. With `at_least_one`, the first may be larger.
+    pub fn read(&self, offset: Offset, max_bytes: usize, at_least_one: bool) -> Result<Vec<u8>, LogError> {
+        let known = self.shelf.cursors.lock().iter().rev().find(|(next, ..)| *next == offset).copied();
+        let mut known = known.filter(|(_, number, _)| (self.first_kept..=self.last()).contains(number));
+        let first = known.map_or_else(|| self.segment_holding(offset), |(_, number, _)| Ok(number))?;
+        for number in (first.0..=self.last().0).map(SegmentNumber) {
+            let (segment, end) = self.segment(number)?;
+            let mut reader = Reader::new(&segment, end, max_bytes);
+            match known.take() {
+                Some((_, _, cursor)) => reader.resume(cursor),
+                None if number == first => reader.seek(|prefix| prefix.first_offset <= offset)?,
+                None => {}
+            }
+            while reader.peek()?.is_some_and(|header| header.next_offset() <= offset) {
+                reader.skip()?;
+            }
+            let Some(header) = reader.peek()? else { continue };
+            let limit = if at_least_one { max_bytes.max(header.len()) } else { max_bytes };
+            let (batches, cursor) = reader.collect(limit)?;
+            let mut cursors = self.shelf.cursors.lock();
+            if cursors.len() == CURSORS {
+                cursors.pop_front();
+            }
+            cursors.push_back((if batches.is_empty() { offset } else { cursor.next_offset() }, number, cursor));
+            return Ok(batches);
+        }
+        Ok(Vec::new())
+    }
+
+    fn max_timestamp_in(&self, number: SegmentNumber) -> Result<WallTime, LogError> {
+        Ok(if number == self.last() { self.max_timestamp } else { self.opening(number.next())?.previous_max_timestamp })
+    }
+
+    /// The first record that is kept and is no earlier than `time`.
+    pub fn first_since(&self, time: WallTime) -> Result<Option<(Offset, WallTime)>, LogError> {
+        for number in self.sealed().chain([self.last()]) {
+            if self.max_timestamp_in(number)? < time {
+                continue;
+            }
+            let (segment, end) = self.segment(number)?;
+            let mut reader = Reader::new(&segment, end, SCAN_CHUNK_BYTES);
+            reader.seek(|prefix| prefix.max_timestamp_before < time || prefix.first_offset <= self.offsets.start)?;
+            while let Some(header) = reader.peek()? {
+                if header.max_timestamp() < time {
+                    reader.skip()?;
+                } else if let Some(found) = self.kept(&segment, &header, reader.take()?)?.find(|(_, at)| *at >= time) {
+                    return Ok(Some(found));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// The first record with the latest timestamp of all that are kept.
+    pub(crate) fn latest(&self) -> Result<Option<(Offset, WallTime)>, LogError> {
+        let mut latest = NO_TIMESTAMP;
+        for number in self.sealed().chain([self.last()]) {
+            if self.opening(number)?.first_offset >= self.offsets.start {
+                latest = latest.max(self.max_timestamp_in(number)?);
+                continue;
+            }
+            // The segment's own maximum may be that of a deleted record.
+            let (segment, end) = self.segment(number)?;
+            let mut reader = Reader::new(&segment, end, SCAN_CHUNK_BYTES);
+            reader.seek(|prefix| prefix.first_offset <= self.offsets.start)?;
+            while let Some(header) = reader.peek()? {
+                if header.first_offset() >= self.offsets.start {
+                    latest = latest.max(header.max_timestamp());
+                    reader.skip()?;
+                } else {
+                    latest = self.kept(&segment, &header, reader.take()?)?.fold(latest, |max, (_, at)| max.max(at));
+                }
+            }
+        }
+        if latest == NO_TIMESTAMP { Ok(None) } else { self.first_since(latest) }
+    }
+
+    /// The offset and the timestamp of each record of a batch that has not been deleted.
+    fn kept(
+        &self,
+        segment: &Segment,
+        header: &Header,
+        body: &[u8],
+    ) -> Result<impl Iterator<Item = (Offset, WallTime)> + use<>, LogError> {
+        let records = batch::timestamps(header, body).map_err(|error| LogError::damaged(segment.path(), 0, error))?;
+        let start = self.offsets.start;
+        Ok(records.into_iter().filter(move |(offset, _)| *offset >= start))
+    }
+}
