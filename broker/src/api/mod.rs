@@ -25,6 +25,7 @@ use kafka_protocol::protocol::StrBytes;
 use prometheus_client::registry::Registry;
 
 pub(crate) use crate::security::{Operation, Resource};
+pub(crate) use admin::{Failure, Outcome, call_catalog, require, status};
 pub(crate) use config::Config;
 pub(crate) use context::Context;
 pub(crate) use dispatch::{Api, Reply, ResourceType, Rule};

@@ -86,6 +86,15 @@ pub(super) fn patience(timeout_ms: i32) -> Duration {
 }
 
 async fn write(cx: &Context, change: Change, deadline: Instant) -> Outcome<()> {
+    call_catalog(cx, deadline, move |catalog, principal| change.write(catalog, principal)).await
+}
+
+/// Runs `call`, with the principal that asked, if a thread is free for it by `deadline`.
+pub(crate) async fn call_catalog<T: Send + 'static>(
+    cx: &Context,
+    deadline: Instant,
+    call: impl FnOnce(&dyn Catalog, &str) -> Result<T, CatalogError> + Send + 'static,
+) -> Outcome<T> {
     let busy = || Failure::from(CatalogError::Unavailable("earlier changes are still being written".into()));
     let turn = timeout_at(deadline, cx.node.api.catalog_calls.threads.clone().acquire_owned()).await;
     let turn = turn.map_err(|_| busy())?.map_err(|_| busy())?;
@@ -93,7 +102,7 @@ async fn write(cx: &Context, change: Change, deadline: Instant) -> Outcome<()> {
     // Not on the volume's threads: a slow API server must not make this broker look unhealthy.
     let written = tokio::task::spawn_blocking(move || {
         let _turn = turn;
-        change.write(&*node.catalog, &principal)
+        call(&*node.catalog, &principal)
     });
     Ok(written.await.map_err(|error| Failure::new(ResponseError::UnknownServerError, error))??)
 }

@@ -14,6 +14,7 @@ use kafka_protocol::protocol::StrBytes;
 use super::{Api, Context, Operation, Resource, ResourceType, Rule, text};
 
 pub(super) use change::CatalogCalls;
+pub(crate) use change::call_catalog;
 
 #[rustfmt::skip]
 pub(super) fn apis() -> Vec<Api> {
@@ -35,15 +36,15 @@ pub(super) fn apis() -> Vec<Api> {
 
 /// Why one item of a request failed.
 #[derive(Clone, Debug)]
-struct Failure {
-    error: ResponseError,
-    message: StrBytes,
+pub(crate) struct Failure {
+    pub(crate) error: ResponseError,
+    pub(crate) message: StrBytes,
 }
 
-type Outcome<T> = Result<T, Failure>;
+pub(crate) type Outcome<T> = Result<T, Failure>;
 
 impl Failure {
-    fn new(error: ResponseError, message: impl ToString) -> Self {
+    pub(crate) fn new(error: ResponseError, message: impl ToString) -> Self {
         Self { error, message: text(message) }
     }
 
@@ -53,11 +54,11 @@ impl Failure {
 }
 
 /// The error code and message of a response.
-fn status<T>(outcome: &Outcome<T>) -> (i16, Option<StrBytes>) {
+pub(crate) fn status<T>(outcome: &Outcome<T>) -> (i16, Option<StrBytes>) {
     outcome.as_ref().err().map_or((0, None), |failure| (failure.error.code(), Some(failure.message.clone())))
 }
 
-fn require(cx: &Context, operation: Operation, resource: Resource<'_>) -> Outcome<()> {
+pub(crate) fn require(cx: &Context, operation: Operation, resource: Resource<'_>) -> Outcome<()> {
     let (error, what) = match resource {
         _ if cx.allows(operation, resource) => return Ok(()),
         Resource::Topic(_) => (ResponseError::TopicAuthorizationFailed, "this topic"),

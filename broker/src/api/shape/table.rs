@@ -71,6 +71,7 @@ pub(super) fn shape(key: ApiKey) -> Option<&'static [Field]> {
         SaslAuthenticate => &[Blob],
         DescribeAcls => ACL,
         CreateAcls | DeleteAcls => &[Rows(ACL)],
+        DescribeClientQuotas => &[Rows(&[Text, I8, Text]), Flag],
         DescribeUserScramCredentials => &[Rows(&[Text])],
         AlterUserScramCredentials => &[Rows(&[Text, I8]), Rows(&[Text, I8, I32, Blob, Blob])],
         _ => return None,

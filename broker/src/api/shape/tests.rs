@@ -41,7 +41,7 @@ fn codecs() -> Vec<Codec> {
         CreatePartitionsRequest DeleteTopicsRequest ListPartitionReassignmentsRequest DescribeConfigsRequest
         AlterConfigsRequest IncrementalAlterConfigsRequest SaslHandshakeRequest SaslAuthenticateRequest
         DescribeAclsRequest CreateAclsRequest DeleteAclsRequest DescribeUserScramCredentialsRequest
-        AlterUserScramCredentialsRequest
+        AlterUserScramCredentialsRequest DescribeClientQuotasRequest
     }
 }
 
