@@ -1,4 +1,6 @@
 //! Tests of the `tenure` binary, with real processes and real clients. Run `tests/setup` once first.
 
+mod groups;
 mod harness;
+mod matrix;
 mod protocol;

@@ -1,0 +1,177 @@
+//! OffsetCommit, OffsetFetch and OffsetDelete. Clients name topics, and a slot keys offsets by topic id, so a deleted
+//! topic's offsets are out of reach until it is adopted.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use kafka_protocol::ResponseError::*;
+use kafka_protocol::messages::offset_commit_request::OffsetCommitRequestPartition;
+use kafka_protocol::messages::offset_commit_response::*;
+use kafka_protocol::messages::offset_delete_response::*;
+use kafka_protocol::messages::offset_fetch_response::*;
+use kafka_protocol::messages::{OffsetCommitRequest, OffsetDeleteRequest, OffsetFetchRequest, TopicName};
+use tenure_journal::ids::{PartitionId, PartitionIndex, WallTime};
+use tenure_journal::state::ClusterState;
+
+use super::{ask, code, permit};
+use crate::api::{Context, Operation, Resource, text};
+use crate::groups::member::{Caller, Outcome};
+use crate::groups::stored::Committed;
+
+/// Kafka's `offset.metadata.max.bytes`.
+const MAX_METADATA_LEN: usize = 4096;
+/// How long a fetch waits for this broker to hear of a topic that the previous coordinator knew.
+const CATCH_UP: Duration = Duration::from_secs(3);
+
+fn resolve(cx: &Context, state: &ClusterState, operation: Operation, topic: &str, index: i32) -> Outcome<PartitionId> {
+    if !cx.allows(operation, Resource::Topic(topic)) {
+        return Err(TopicAuthorizationFailed);
+    }
+    let topic = state.topic_named(topic).ok_or(UnknownTopicOrPartition)?;
+    let index = u32::try_from(index).ok().filter(|index| *index < topic.partition_count());
+    Ok(PartitionId { topic: topic.id, index: PartitionIndex(index.ok_or(UnknownTopicOrPartition)?) })
+}
+
+pub(super) async fn commit(cx: Context, request: OffsetCommitRequest) -> OffsetCommitResponse {
+    let (state, at) = (cx.node.state(), WallTime::now());
+    let expires = u64::try_from(request.retention_time_ms).ok().map(|span_ms| at.plus(Duration::from_millis(span_ms)));
+    let permitted = permit(&cx, Operation::Read, &request.group_id);
+    let mut offsets = Vec::new();
+    let mut accept = |topic: &str, asked: &OffsetCommitRequestPartition| {
+        permitted?;
+        let partition = resolve(&cx, &state, Operation::Read, topic, asked.partition_index)?;
+        let metadata = asked.committed_metadata.as_deref().unwrap_or_default();
+        if metadata.len() > MAX_METADATA_LEN {
+            return Err(OffsetMetadataTooLarge);
+        }
+        let (offset, leader_epoch) = (asked.committed_offset, asked.committed_leader_epoch);
+        let (metadata, topic_seen) = (metadata.to_owned(), state.head().sequence);
+        offsets.push((partition, Committed { offset, leader_epoch, metadata, at, expires, topic_seen }));
+        Ok(())
+    };
+    let topics = request.topics.iter().map(|topic| {
+        let partitions = topic.partitions.iter().map(|asked| {
+            let partition = OffsetCommitResponsePartition::default().with_partition_index(asked.partition_index);
+            partition.with_error_code(code(&accept(&topic.name, asked)))
+        });
+        OffsetCommitResponseTopic::default().with_name(topic.name.clone()).with_partitions(partitions.collect())
+    });
+    let mut topics: Vec<_> = topics.collect();
+
+    let (group, instance) = (request.group_id.as_str(), request.group_instance_id.as_deref());
+    let caller = Caller { member: &request.member_id, instance, generation: request.generation_id_or_member_epoch };
+    let stored =
+        ask(&cx, Operation::Read, group, |coordinator, now| coordinator.commit(group, caller, offsets, now)).await;
+    for accepted in topics.iter_mut().flat_map(|topic| &mut topic.partitions).filter(|answer| answer.error_code == 0) {
+        accepted.error_code = code(&stored);
+    }
+    OffsetCommitResponse::default().with_topics(topics)
+}
+
+/// Sets, so that repeating a name does not multiply the answer.
+type Wanted = BTreeMap<TopicName, BTreeSet<i32>>;
+
+fn wanted(topics: impl Iterator<Item = (TopicName, Vec<i32>)>) -> Wanted {
+    let mut wanted = Wanted::new();
+    topics.for_each(|(name, partitions)| wanted.entry(name).or_default().extend(partitions));
+    wanted
+}
+
+pub(super) async fn fetch(cx: Context, request: OffsetFetchRequest) -> OffsetFetchResponse {
+    if cx.version >= 8 {
+        let (mut groups, mut seen) = (Vec::new(), BTreeSet::new());
+        for asked in request.groups.into_iter().filter(|asked| seen.insert(asked.group_id.clone())) {
+            let topics =
+                asked.topics.map(|topics| wanted(topics.into_iter().map(|one| (one.name, one.partition_indexes))));
+            let found = fetch_group(&cx, &asked.group_id, topics.as_ref()).await;
+            let group = OffsetFetchResponseGroup::default().with_group_id(asked.group_id).with_error_code(code(&found));
+            groups.push(group.with_topics(found.unwrap_or_default()));
+        }
+        return OffsetFetchResponse::default().with_groups(groups);
+    }
+    let topics = request.topics.map(|topics| wanted(topics.into_iter().map(|one| (one.name, one.partition_indexes))));
+    let found = match fetch_group(&cx, &request.group_id, topics.as_ref()).await {
+        Ok(found) => found,
+        // Version 1 has no place for a group's error but in each partition.
+        Err(error) if cx.version < 2 => describe(&topics.unwrap_or_default(), |_, _| Err(error)),
+        Err(error) => return OffsetFetchResponse::default().with_error_code(error.code()),
+    };
+    OffsetFetchResponse::default().with_topics(found.into_iter().map(before_version_8).collect())
+}
+
+/// `None` asks for all that the group has.
+async fn fetch_group(cx: &Context, group: &str, topics: Option<&Wanted>) -> Outcome<Vec<OffsetFetchResponseTopics>> {
+    let offsets = ask(cx, Operation::Describe, group, |coordinator, _| Ok(coordinator.offsets(group).cloned())).await?;
+    let offsets = offsets.unwrap_or_default();
+    let knows = |state: &ClusterState| {
+        offsets.iter().all(|(id, offset)| offset.topic_seen <= state.head().sequence || state.topic(id.topic).is_some())
+    };
+    cx.node.wait_for(CATCH_UP, knows).await;
+    let state = cx.node.state();
+    let find = |topic: &str, index| match resolve(cx, &state, Operation::Describe, topic, index) {
+        Ok(partition) => Ok(offsets.get(&partition)),
+        Err(UnknownTopicOrPartition) => Ok(None),
+        Err(error) => Err(error),
+    };
+    let everything = || {
+        wanted(offsets.keys().filter_map(|id| {
+            let topic = state.topic(id.topic).filter(|topic| !topic.is_deleted())?.name.as_str();
+            cx.allows(Operation::Describe, Resource::Topic(topic))
+                .then(|| (text(topic).into(), vec![id.index.0 as i32]))
+        }))
+    };
+    Ok(topics.map_or_else(|| describe(&everything(), find), |topics| describe(topics, find)))
+}
+
+fn describe<'a>(
+    topics: &Wanted,
+    find: impl Fn(&str, i32) -> Outcome<Option<&'a Committed>>,
+) -> Vec<OffsetFetchResponseTopics> {
+    let partition = |topic: &str, index: i32| {
+        let found = find(topic, index);
+        let answer = OffsetFetchResponsePartitions::default().with_partition_index(index).with_error_code(code(&found));
+        let Ok(Some(committed)) = found else { return answer.with_committed_offset(-1) };
+        let answer = answer.with_committed_offset(committed.offset).with_committed_leader_epoch(committed.leader_epoch);
+        answer.with_metadata(Some(text(&committed.metadata)))
+    };
+    let topic = |(name, indexes): (&TopicName, &BTreeSet<i32>)| {
+        let partitions = indexes.iter().map(|index| partition(name, *index));
+        OffsetFetchResponseTopics::default().with_name(name.clone()).with_partitions(partitions.collect())
+    };
+    topics.iter().map(topic).collect()
+}
+
+fn before_version_8(topic: OffsetFetchResponseTopics) -> OffsetFetchResponseTopic {
+    let partitions = topic.partitions.into_iter().map(|partition| {
+        OffsetFetchResponsePartition::default()
+            .with_partition_index(partition.partition_index)
+            .with_committed_offset(partition.committed_offset)
+            .with_committed_leader_epoch(partition.committed_leader_epoch)
+            .with_metadata(partition.metadata)
+            .with_error_code(partition.error_code)
+    });
+    OffsetFetchResponseTopic::default().with_name(topic.name).with_partitions(partitions.collect())
+}
+
+pub(super) async fn delete(cx: Context, request: OffsetDeleteRequest) -> OffsetDeleteResponse {
+    let (state, group) = (cx.node.state(), request.group_id.as_str());
+    let resolve = |topic: &str, index| resolve(&cx, &state, Operation::Read, topic, index);
+    let asked = request.topics.iter().flat_map(|topic| {
+        let name = topic.name.as_str();
+        topic.partitions.iter().filter_map(move |asked| Some((name, resolve(name, asked.partition_index).ok()?)))
+    });
+    let asked: Vec<_> = asked.collect();
+    let read = match ask(&cx, Operation::Delete, group, |coordinator, _| coordinator.forget(group, &asked)).await {
+        Ok(read) => read,
+        Err(error) => return OffsetDeleteResponse::default().with_error_code(error.code()),
+    };
+    let topics = request.topics.iter().map(|topic| {
+        let unread = if read.contains(topic.name.as_str()) { Err(GroupSubscribedToTopic) } else { Ok(()) };
+        let partitions = topic.partitions.iter().map(|asked| {
+            let partition = OffsetDeleteResponsePartition::default().with_partition_index(asked.partition_index);
+            partition.with_error_code(code(&resolve(&topic.name, asked.partition_index).and(unread)))
+        });
+        OffsetDeleteResponseTopic::default().with_name(topic.name.clone()).with_partitions(partitions.collect())
+    });
+    OffsetDeleteResponse::default().with_topics(topics.collect())
+}

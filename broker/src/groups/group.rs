@@ -1,0 +1,393 @@
+//! One group's membership under the classic protocol. Eager and cooperative assignors differ only in what the members
+//! put in their metadata and when they join again, so one machine serves both.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use kafka_protocol::ResponseError::*;
+
+use super::Now;
+use super::member::*;
+use super::stored::{Change, ENTRY_WEIGHT, Generation, Opaque, Profile};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Phase {
+    #[default]
+    Empty,
+    /// Waiting for members to join, until `deadline`. A group that was empty also waits for more to come.
+    Preparing {
+        deadline: Instant,
+        gather_until: Option<Instant>,
+    },
+    /// Waiting for the leader's assignment.
+    Completing,
+    Stable,
+}
+
+impl Phase {
+    pub(super) fn kafka_name(self) -> &'static str {
+        match self {
+            Self::Empty => "Empty",
+            Self::Preparing { .. } => "PreparingRebalance",
+            Self::Completing => "CompletingRebalance",
+            Self::Stable => "Stable",
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Group {
+    phase: Phase,
+    generation: i32,
+    protocol_type: String,
+    protocol: String,
+    leader: String,
+    members: BTreeMap<String, Member>,
+    /// Ids that were handed out for a client to join with, and when each lapses.
+    invited: BTreeMap<String, Instant>,
+    /// What must be durable before any answer given so far reaches its client.
+    pub changes: Vec<Change>,
+}
+
+impl Group {
+    /// Carries on from another coordinator. Every member gets a full session to find this one.
+    pub(super) fn restore(stored: Generation, now: Now) -> Self {
+        let mut group = Self {
+            phase: if stored.members.is_empty() { Phase::Empty } else { Phase::Stable },
+            generation: stored.number,
+            protocol_type: stored.protocol_type,
+            protocol: stored.protocol,
+            leader: stored.leader,
+            members: stored.members.into_iter().map(|(id, profile)| (id, Member::new(profile, now.tick))).collect(),
+            ..Self::default()
+        };
+        if stored.rebalancing {
+            group.rebalance(now);
+        }
+        group
+    }
+
+    pub(super) fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    pub(super) fn protocol_type(&self) -> &str {
+        &self.protocol_type
+    }
+
+    pub(super) fn protocol(&self) -> &str {
+        &self.protocol
+    }
+
+    pub(super) fn members(&self) -> impl Iterator<Item = (&String, &Profile)> {
+        self.members.iter().map(|(id, member)| (id, &member.profile))
+    }
+
+    /// Nobody is in it or on the way in.
+    pub(super) fn is_vacant(&self) -> bool {
+        self.phase == Phase::Empty && self.invited.is_empty()
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        let members = self.members().map(|(id, profile)| profile.weight(id));
+        let invited = self.invited.keys().map(|id| ENTRY_WEIGHT + id.len());
+        self.protocol_type.len() + members.chain(invited).sum::<usize>()
+    }
+
+    /// The first half of a join: a client that never hears its id then leaves no member behind.
+    pub(super) fn invite(&mut self, id: &str, join: &Join, now: Now) -> Outcome {
+        self.check_protocols(id, join)?;
+        self.invited.insert(id.to_owned(), now.tick + millis(join.profile.session_timeout_ms));
+        Ok(())
+    }
+
+    pub(super) fn join(&mut self, join: Join, reply: Reply<Joined>, gather: Duration, now: Now) {
+        let (JoinId::Known(id) | JoinId::Fresh(id)) = &join.id;
+        let id = id.clone();
+        let former = match self.admit(&join) {
+            Ok(former) => former.and_then(|former| self.members.remove_entry(&former)),
+            Err(error) => return answer(reply, Err(error)),
+        };
+        self.invited.remove(&id);
+        self.protocol_type = join.protocol_type;
+        let mut member = Member::new(join.profile, now.tick);
+        let Some((former_id, mut former)) = former else { return self.add(id, member, reply, gather, now) };
+
+        let restarted = former_id != id;
+        former.refuse(if restarted { FencedInstanceId } else { RebalanceInProgress }, now.tick);
+        let unchanged = member.profile.protocols == former.profile.protocols;
+        member.profile.assignment = former.profile.assignment;
+        member.profile.instance = former.profile.instance;
+        member.sync_by = former.sync_by;
+        self.members.insert(id.clone(), member);
+        let leads = self.leader == former_id;
+        if leads {
+            self.leader.clone_from(&id);
+        }
+        match self.phase {
+            Phase::Stable if restarted && self.elect_protocol() == self.protocol => {
+                self.store(now);
+                let joined = match (leads, join.can_skip_assignment) {
+                    // Under its old name the leader takes itself for a follower, and so assigns nothing.
+                    (true, false) => Joined { leader: former_id, members: Vec::new(), ..self.joined(&id) },
+                    (skip_assignment, _) => Joined { skip_assignment, ..self.joined(&id) },
+                };
+                answer(reply, Ok(joined));
+            }
+            // It missed an answer. A stable group's leader, though, joins when it has seen the topics change.
+            Phase::Completing if unchanged && !restarted => answer(reply, Ok(self.joined(&id))),
+            Phase::Stable if unchanged && !restarted && !leads => answer(reply, Ok(self.joined(&id))),
+            _ => {
+                if restarted {
+                    self.changes.push(Change::Departed(former_id));
+                }
+                self.members.entry(id).and_modify(|member| member.waiting = Some(Waiting::Join(reply)));
+                self.rebalance(now);
+            }
+        }
+    }
+
+    /// The member whose place a join takes, if any.
+    fn admit(&self, join: &Join) -> Outcome<Option<String>> {
+        let instance = join.profile.instance.as_deref();
+        let former = match &join.id {
+            JoinId::Fresh(_) => instance.and_then(|instance| self.holder(instance)),
+            JoinId::Known(id) if instance.is_none() && self.invited.contains_key(id) => None,
+            JoinId::Known(id) => self.identify(id, instance).map(|()| Some(id))?,
+        };
+        self.check_protocols(former.map_or("", String::as_str), join)?;
+        Ok(former.cloned())
+    }
+
+    /// Keeps it true that some protocol is common to all members.
+    fn check_protocols(&self, id: &str, join: &Join) -> Outcome {
+        let shared =
+            |name: &str| self.members().all(|(other, profile)| other == id || profile.metadata(name).is_some());
+        let same_type = self.members.is_empty() || self.protocol_type == join.protocol_type;
+        let fits = same_type && join.profile.protocols.iter().any(|(name, _)| shared(name));
+        if fits && !join.protocol_type.is_empty() { Ok(()) } else { Err(InconsistentGroupProtocol) }
+    }
+
+    fn add(&mut self, id: String, mut member: Member, reply: Reply<Joined>, gather: Duration, now: Now) {
+        let patience = now.tick + millis(member.profile.rebalance_timeout_ms);
+        member.waiting = Some(Waiting::Join(reply));
+        self.members.insert(id, member);
+        let gather_until = Some(now.tick + gather);
+        match self.phase {
+            Phase::Empty => self.phase = Phase::Preparing { deadline: patience, gather_until },
+            Phase::Preparing { deadline, gather_until: Some(_) } => {
+                self.phase = Phase::Preparing { deadline, gather_until };
+            }
+            _ => {}
+        }
+        self.rebalance(now);
+    }
+
+    pub(super) fn sync(&mut self, sync: Sync<'_>, reply: Reply<Synced>, now: Now) {
+        let differs = |said: Option<&str>, ours: &str| said.is_some_and(|said| said != ours);
+        if let Err(error) = self.heartbeat(sync.caller, now) {
+            return answer(reply, Err(error));
+        }
+        if differs(sync.protocol_type, &self.protocol_type) || differs(sync.protocol, &self.protocol) {
+            return answer(reply, Err(InconsistentGroupProtocol));
+        }
+        if let Some(member) = self.members.get_mut(sync.caller.member) {
+            member.refuse(RebalanceInProgress, now.tick);
+            (member.waiting, member.sync_by) = (Some(Waiting::Sync(reply)), None);
+        }
+        if self.phase == Phase::Completing && sync.caller.member == self.leader {
+            let assignments: BTreeMap<_, _> = sync.assignments.into_iter().collect();
+            for (id, member) in &mut self.members {
+                member.profile.assignment = assignments.get(id.as_str()).copied().unwrap_or_default().into();
+            }
+            self.phase = Phase::Stable;
+            self.store(now);
+        }
+        if self.phase == Phase::Stable {
+            for member in self.members.values_mut() {
+                let Some(Waiting::Sync(reply)) = member.waiting.take() else { continue };
+                member.heard = now.tick;
+                let (protocol_type, protocol) = (self.protocol_type.clone(), self.protocol.clone());
+                answer(reply, Ok(Synced { protocol_type, protocol, assignment: member.profile.assignment.clone() }));
+            }
+        }
+    }
+
+    pub(super) fn heartbeat(&mut self, caller: Caller<'_>, now: Now) -> Outcome {
+        self.hear(caller, now)?;
+        if matches!(self.phase, Phase::Preparing { .. }) { Err(RebalanceInProgress) } else { Ok(()) }
+    }
+
+    /// Members commit while a rebalance is being prepared, as they give up their partitions.
+    pub(super) fn may_commit(&mut self, caller: Caller<'_>, now: Now) -> Outcome {
+        if caller.generation < 0 && self.phase == Phase::Empty {
+            return Ok(());
+        }
+        self.hear(caller, now)?;
+        if self.phase == Phase::Completing { Err(RebalanceInProgress) } else { Ok(()) }
+    }
+
+    fn hear(&mut self, caller: Caller<'_>, now: Now) -> Outcome {
+        self.identify(caller.member, caller.instance)?;
+        if caller.generation != self.generation {
+            return Err(IllegalGeneration);
+        }
+        self.members.get_mut(caller.member).ok_or(UnknownMemberId)?.heard = now.tick;
+        Ok(())
+    }
+
+    /// An administrator names a static member by its instance alone.
+    pub(super) fn leave(&mut self, id: &str, instance: Option<&str>, now: Now) -> Outcome {
+        if self.invited.remove(id).is_some() {
+            self.advance(now);
+            return Ok(());
+        }
+        let holder = instance.filter(|_| id.is_empty()).and_then(|instance| self.holder(instance));
+        let id = holder.map_or(id, String::as_str).to_owned();
+        self.identify(&id, instance)?;
+        self.expel(|member, _| member == id, now);
+        self.rebalance(now);
+        Ok(())
+    }
+
+    fn holder(&self, instance: &str) -> Option<&String> {
+        self.members().find(|(_, profile)| profile.instance.as_deref() == Some(instance)).map(|(id, _)| id)
+    }
+
+    fn identify(&self, id: &str, instance: Option<&str>) -> Outcome {
+        match self.members.get(id) {
+            Some(member) if instance.is_none() || member.profile.instance.as_deref() == instance => Ok(()),
+            _ if instance.is_some_and(|instance| self.holder(instance).is_some()) => Err(FencedInstanceId),
+            _ => Err(UnknownMemberId),
+        }
+    }
+
+    /// When [`Self::tick`] next has something to do.
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        let phase = match self.phase {
+            Phase::Preparing { deadline, gather_until } => [Some(deadline), gather_until],
+            _ => [None, None],
+        };
+        let sessions = self.members.values().map(Member::expires);
+        sessions.chain(phase).flatten().chain(self.invited.values().copied()).min()
+    }
+
+    pub(super) fn tick(&mut self, now: Now) {
+        self.invited.retain(|_, lapses| *lapses > now.tick);
+        if self.expel(|_, member| member.expires().is_some_and(|expires| expires <= now.tick), now) {
+            self.rebalance(now);
+        } else {
+            self.advance(now);
+        }
+    }
+
+    /// Whether anyone was expelled.
+    fn expel(&mut self, doomed: impl Fn(&str, &Member) -> bool, now: Now) -> bool {
+        let before = self.members.len();
+        for (id, mut member) in self.members.extract_if(.., |id, member| doomed(id, member)) {
+            member.refuse(UnknownMemberId, now.tick);
+            self.changes.push(Change::Departed(id));
+        }
+        self.members.len() < before
+    }
+
+    fn patience(&self) -> Duration {
+        millis(self.members().map(|(_, profile)| profile.rebalance_timeout_ms).max().unwrap_or_default())
+    }
+
+    /// Starts a rebalance, or carries on with the one under way.
+    fn rebalance(&mut self, now: Now) {
+        if !matches!(self.phase, Phase::Preparing { .. }) {
+            for member in self.members.values_mut().filter(|member| !member.has_joined()) {
+                member.refuse(RebalanceInProgress, now.tick);
+                member.sync_by = None;
+            }
+            self.phase = Phase::Preparing { deadline: now.tick + self.patience(), gather_until: None };
+        }
+        self.advance(now);
+    }
+
+    /// Starts the next generation, if everyone has joined or the time is up.
+    fn advance(&mut self, now: Now) {
+        let Phase::Preparing { deadline, gather_until } = &mut self.phase else { return };
+        *gather_until = gather_until.filter(|until| *until > now.tick);
+        let all_here =
+            gather_until.is_none() && self.invited.is_empty() && self.members.values().all(Member::has_joined);
+        if !all_here && now.tick < *deadline && !self.members.is_empty() {
+            return;
+        }
+        // A static member keeps its place, and gets an assignment, for as long as its session lasts.
+        self.expel(|_, member| !member.has_joined() && member.profile.instance.is_none(), now);
+        let joined = self.members.iter().filter(|(_, member)| member.has_joined());
+        match joined.map(|(id, _)| id).min_by_key(|id| **id != self.leader).cloned() {
+            Some(leader) => self.begin_generation(leader, now),
+            None if self.members.is_empty() => {
+                (self.phase, self.leader, self.protocol) = (Phase::Empty, String::new(), String::new());
+                self.generation = self.generation.saturating_add(1);
+                self.store(now);
+            }
+            None => {
+                let deadline = now.tick + self.patience().max(Duration::from_secs(1));
+                self.phase = Phase::Preparing { deadline, gather_until: None };
+            }
+        }
+    }
+
+    fn begin_generation(&mut self, leader: String, now: Now) {
+        (self.phase, self.leader) = (Phase::Completing, leader);
+        self.generation = self.generation.saturating_add(1);
+        self.protocol = self.elect_protocol();
+        let patience = self.patience();
+        let mut replies = Vec::new();
+        for (id, member) in &mut self.members {
+            member.profile.assignment = Opaque::default();
+            let Some(Waiting::Join(reply)) = member.waiting.take() else { continue };
+            let sync_by = now.tick + patience.max(millis(member.profile.session_timeout_ms));
+            (member.heard, member.sync_by) = (now.tick, Some(sync_by));
+            replies.push((id.clone(), reply));
+        }
+        for (id, reply) in replies {
+            answer(reply, Ok(self.joined(&id)));
+        }
+    }
+
+    /// Each member votes for its favourite among those that all support. A tie changes nothing.
+    fn elect_protocol(&self) -> String {
+        let first = self.members().take(1).flat_map(|(_, profile)| &profile.protocols);
+        let common = first.filter(|(name, _)| self.members().all(|(_, profile)| profile.metadata(name).is_some()));
+        let mut votes: BTreeMap<&String, usize> = common.map(|(name, _)| (name, 0)).collect();
+        for (_, profile) in self.members() {
+            if let Some((favourite, _)) = profile.protocols.iter().find(|(name, _)| votes.contains_key(name)) {
+                *votes.entry(favourite).or_default() += 1;
+            }
+        }
+        let winner = votes.into_iter().max_by_key(|(name, votes)| (*votes, **name == self.protocol));
+        winner.map(|(name, _)| name.clone()).unwrap_or_default()
+    }
+
+    fn joined(&self, id: &str) -> Joined {
+        let entry = |(id, profile): (&String, &Profile)| {
+            (id.clone(), profile.instance.clone(), profile.metadata(&self.protocol).cloned().unwrap_or_default())
+        };
+        Joined {
+            generation: self.generation,
+            protocol_type: self.protocol_type.clone(),
+            protocol: self.protocol.clone(),
+            leader: self.leader.clone(),
+            skip_assignment: false,
+            members: if id == self.leader { self.members().map(entry).collect() } else { Vec::new() },
+        }
+    }
+
+    fn store(&mut self, now: Now) {
+        self.changes.push(Change::Settled(Generation {
+            number: self.generation,
+            since: now.wall,
+            protocol_type: self.protocol_type.clone(),
+            protocol: self.protocol.clone(),
+            leader: self.leader.clone(),
+            members: self.members().map(|(id, profile)| (id.clone(), profile.clone())).collect(),
+            rebalancing: false,
+        }));
+    }
+}

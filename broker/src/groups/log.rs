@@ -1,0 +1,80 @@
+//! A slot's fenced log. Every segment's prologue is the whole state, so a takeover reads one segment.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use tenure_journal::fenced::{self, Claimant, LogWriter, Sealed, Tie};
+use tenure_journal::ids::SegmentNumber;
+use tenure_journal::volume::Volume;
+use tenure_journal::{LogError, codec};
+
+use super::stored::{Record, Stored};
+
+/// A segment is rolled once its frames outweigh both this and its prologue.
+const ROLL_BYTES: u64 = 256 << 10;
+
+/// One step of a slot's writer. Each ends with a check of the fence.
+#[derive(Debug)]
+pub(crate) enum Write {
+    Nothing,
+    Records(Vec<Record>),
+    /// A new segment that starts from this state.
+    Whole(Vec<u8>),
+}
+
+impl Write {
+    pub(crate) fn whole(stored: &Stored) -> Self {
+        Self::Whole(codec::encode(stored.groups()))
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct SlotLog {
+    volume: Arc<dyn Volume>,
+    writer: LogWriter,
+}
+
+impl SlotLog {
+    pub(crate) fn claim(volume: Arc<dyn Volume>, folder: &Path, by: &Claimant) -> Result<(Self, Stored), LogError> {
+        let mut stored = Stored::default();
+        let writer = LogWriter::claim(volume.clone(), folder, by, Tie::SameName, |sealed| {
+            stored = sealed.map(replay).transpose()?.unwrap_or_default();
+            Ok(codec::encode(stored.groups()))
+        })?;
+        Ok((Self { volume, writer }, stored))
+    }
+
+    /// Whether the next write should be [`Write::Whole`].
+    pub(crate) fn is_long(&self) -> bool {
+        let start = self.writer.segment().start();
+        self.writer.end() - start > start.max(ROLL_BYTES)
+    }
+
+    /// Only `Ok` allows an answer that depends on what was written, or on anything read before the call.
+    pub(crate) fn write(&mut self, write: Write) -> Result<(), LogError> {
+        match write {
+            Write::Nothing => self.writer.check(),
+            Write::Records(records) => self.writer.append(&[&codec::encode(&records)]).map(drop),
+            Write::Whole(prologue) => self.writer.roll(prologue),
+        }
+    }
+
+    /// Retention. The segment before this one stays, since it shows the audit what a deposed writer tried.
+    pub(crate) fn trim(&self) -> Result<(), LogError> {
+        match self.writer.segment().header().number.0 {
+            0 | 1 => Ok(()),
+            number => fenced::discard_below(&*self.volume, self.writer.folder(), SegmentNumber(number - 1)),
+        }
+    }
+}
+
+fn replay(Sealed { segment, cut, .. }: Sealed<'_>) -> Result<Stored, LogError> {
+    let damaged = |position, error| LogError::damaged(segment.path(), position, format!("unreadable groups: {error}"));
+    let mut stored = Stored::new(codec::decode(&segment.header().prologue).map_err(|error| damaged(0, error))?);
+    segment.for_each_frame(segment.start(), cut, |frame| {
+        let records: Vec<Record> = codec::decode(frame.payload).map_err(|error| damaged(frame.position, error))?;
+        records.into_iter().for_each(|record| stored.apply(record));
+        Ok(())
+    })?;
+    Ok(stored)
+}

@@ -1,0 +1,45 @@
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.nio.charset.StandardCharsets;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.producer.KafkaProducer;
+import org.apache.kafka.clients.producer.ProducerRecord;
+import org.apache.kafka.common.serialization.StringDeserializer;
+import org.apache.kafka.common.serialization.StringSerializer;
+
+/** Member BOOTSTRAP TOPIC GROUP: produces each line of stdin, and prints what it reads in GROUP until stdin closes. */
+public final class Member {
+    private Member() {}
+
+    public static void main(String[] args) {
+        var produced = CompletableFuture.runAsync(() -> produce(args[0], args[1]));
+        Map<String, Object> settings = Map.of("bootstrap.servers", args[0], "group.id", args[2]);
+        try (var consumer = new KafkaConsumer<>(settings, new StringDeserializer(), new StringDeserializer())) {
+            consumer.subscribe(List.of(args[1]));
+            while (!produced.isDone()) {
+                consumer.poll(Duration.ofMillis(200)).forEach(record -> System.out.println(record.value()));
+            }
+        }
+        produced.join();
+    }
+
+    private static void produce(String bootstrap, String topic) {
+        Map<String, Object> settings = Map.of("bootstrap.servers", bootstrap);
+        try (var producer = new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer());
+                var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8))) {
+            input.lines().forEach(line -> producer.send(new ProducerRecord<>(topic, line, line), (sent, error) -> {
+                if (error != null) {
+                    error.printStackTrace();
+                    Runtime.getRuntime().halt(1);
+                }
+            }));
+        } catch (IOException error) {
+            throw new IllegalStateException(error);
+        }
+    }
+}
