@@ -38,3 +38,8 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Undecodable> {
         Err(error) => Err(Undecodable(error.to_string())),
     }
 }
+
+/// Decodes the value that `bytes` starts with.
+pub(crate) fn decode_start<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    bincode::serde::decode_from_slice(bytes, CONFIG).ok().map(|(value, _)| value)
+}

@@ -115,6 +115,18 @@ impl Cursor {
         cut: Option<u64>,
         visit: Visit<'_>,
     ) -> Result<ControlFlow<()>, LogError> {
+        self.consume_with(segment, bytes, cut, visit, |frame, mut head| links(segment, frame, &mut head))
+    }
+
+    /// As `consume`, for a caller that has its own way to each frame's [`links`].
+    pub(crate) fn consume_with(
+        &mut self,
+        segment: &Segment,
+        bytes: &[u8],
+        cut: Option<u64>,
+        visit: Visit<'_>,
+        mut links: impl FnMut(Frame<'_>, Head) -> Result<Vec<Link>, LogError>,
+    ) -> Result<ControlFlow<()>, LogError> {
         let header = segment.header();
         if self.position.is_none() {
             if Head::before(segment)? != self.state.head() {
@@ -127,7 +139,9 @@ impl Cursor {
         }
         let mut scan = Scan::new(header.id, *self.position.get_or_insert(segment.start()), bytes, cut);
         for frame in scan.by_ref() {
-            if self.apply_frame(segment, frame, visit)?.is_break() {
+            let at = Place { path: segment.path(), position: frame.position };
+            let links = links(frame, self.state.head())?;
+            if links.iter().try_for_each(|link| self.apply(link, &header.writer, at, visit)).is_break() {
                 return Ok(ControlFlow::Break(()));
             }
             self.position = Some(frame.end());
@@ -140,46 +154,14 @@ impl Cursor {
         Ok(flow)
     }
 
-    fn apply_frame(
-        &mut self,
-        segment: &Segment,
-        frame: Frame<'_>,
-        visit: Visit<'_>,
-    ) -> Result<ControlFlow<()>, LogError> {
-        let (writer, at) = (&segment.header().writer, Place { path: segment.path(), position: frame.position });
-        let damaged = |problem: String| LogError::damaged(at.path, at.position, problem);
-        let records = record::decode(at.path, frame)?;
-
-        // A frame is applied whole or not at all, so that reading it again is safe.
-        let mut head = self.state.head();
-        for record in &records {
-            let Decision { sequence, epoch, .. } = record.decision;
-            match head.admit(&record.decision) {
-                Err(Rejection::StaleEpoch { .. }) => continue,
-                Err(rejection) => return Err(damaged(format!("a decision is out of place: {rejection}"))),
-                Ok(()) if LogEpoch::from(epoch) != writer.epoch => {
-                    return Err(damaged(format!(
-                        "decision #{sequence} has epoch {epoch}, in a segment of epoch {}",
-                        writer.epoch
-                    )));
-                }
-                Ok(()) if !record.follows(head.hash) => {
-                    return Err(damaged(format!("the hash chain breaks at decision #{sequence}")));
-                }
-                Ok(()) => head = Head::at(&record.decision, record.hash),
-            }
+    fn apply(&mut self, link: &Link, writer: &Claimant, at: Place<'_>, visit: Visit<'_>) -> ControlFlow<()> {
+        let Link { decision, hash } = link;
+        if self.state.head().admit(decision).is_err() {
+            return visit(Entry::Rejected { decision, writer, why: Refusal::StaleEpoch, at }, &self.state);
         }
-
-        let mut apply = |record: &record::Record<'_>| {
-            let decision = &record.decision;
-            if self.state.head().admit(decision).is_err() {
-                return visit(Entry::Rejected { decision, writer, why: Refusal::StaleEpoch, at }, &self.state);
-            }
-            visit(Entry::Decision { decision, hash: record.hash }, &self.state)?;
-            let violations = self.state.apply(decision, record.hash).unwrap_or_default();
-            violations.into_iter().try_for_each(|violation| visit(Entry::Violation(violation), &self.state))
-        };
-        Ok(records.iter().try_for_each(&mut apply))
+        visit(Entry::Decision { decision, hash: *hash }, &self.state)?;
+        let violations = self.state.apply(decision, *hash).unwrap_or_default();
+        violations.into_iter().try_for_each(|violation| visit(Entry::Violation(violation), &self.state))
     }
 
     fn describe(&self, segment: &Segment, end: u64, ending: Ending<'_>, visit: Visit<'_>) -> ControlFlow<()> {
@@ -214,4 +196,33 @@ impl Cursor {
         }
         ControlFlow::Continue(())
     }
+}
+
+/// A decision that has been checked against the one before it.
+pub(crate) struct Link {
+    pub decision: Decision,
+    hash: ChainHash,
+}
+
+/// Decodes a frame that is to follow `head`, and moves `head` past it. A frame is taken whole or not at all, so that
+/// reading it again is safe.
+pub(crate) fn links(segment: &Segment, frame: Frame<'_>, head: &mut Head) -> Result<Vec<Link>, LogError> {
+    let claimed = segment.header().writer.epoch;
+    let damaged = |problem: String| Err(LogError::damaged(segment.path(), frame.position, problem));
+    let check = |record: record::Record<'_>| {
+        let Decision { sequence, epoch, .. } = record.decision;
+        match head.admit(&record.decision) {
+            Err(Rejection::StaleEpoch { .. }) => {}
+            Err(rejection) => return damaged(format!("a decision is out of place: {rejection}")),
+            Ok(()) if LogEpoch::from(epoch) != claimed => {
+                return damaged(format!("decision #{sequence} has epoch {epoch}, in a segment of epoch {claimed}"));
+            }
+            Ok(()) if !record.follows(head.hash) => {
+                return damaged(format!("the hash chain breaks at decision #{sequence}"));
+            }
+            Ok(()) => *head = Head::at(&record.decision, record.hash),
+        }
+        Ok(Link { decision: record.decision, hash: record.hash })
+    };
+    record::decode(segment.path(), frame)?.into_iter().map(check).collect()
 }

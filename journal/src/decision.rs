@@ -234,8 +234,6 @@ pub enum Succession {
 pub enum Resignation {
     Draining,
     Unhealthy,
-    /// Every peer fell silent at once, so the controller may be the one cut off.
-    Isolated,
 }
 
 /// Why a partition or a slot was assigned.

@@ -5,6 +5,7 @@
 //! - [`volume`]: all file access. [`fenced`]: the log that one writer at a time appends to.
 //! - [`decision`]: what the journal records. [`state`]: the one fold over it.
 //! - [`Journal`] writes decisions. A [`Cursor`] applies them, for a [`Tailer`] (live) or a [`Replay`] (audit).
+//! - A [`Survey`] finds times and damage in the journal without a replay.
 //! - [`snapshot`] and [`assignment`] are caches of the state.
 
 pub mod assignment;
@@ -21,6 +22,7 @@ mod replay;
 mod shortcut;
 pub mod snapshot;
 pub mod state;
+mod survey;
 mod tailer;
 pub mod volume;
 
@@ -28,6 +30,7 @@ pub use cursor::{Cursor, Entry, Place, Refusal};
 pub use error::{Damage, During, LogError};
 pub use journal::Journal;
 pub use layout::{Folders, Layout};
-pub use replay::Replay;
+pub use replay::{EventFilter, Replay};
 pub use shortcut::Shortcut;
+pub use survey::{Survey, salvage};
 pub use tailer::Tailer;

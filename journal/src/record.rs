@@ -7,7 +7,7 @@ use crate::codec;
 use crate::decision::Decision;
 use crate::error::LogError;
 use crate::fenced::Frame;
-use crate::ids::{ChainHash, FormatVersion};
+use crate::ids::{ChainHash, ControllerEpoch, FormatVersion, NodeId, Sequence, WallTime};
 
 pub(crate) struct Record<'a> {
     pub decision: Decision,
@@ -57,6 +57,16 @@ pub(crate) fn decode<'a>(path: &Path, frame: Frame<'a>) -> Result<Vec<Record<'a>
         rest = after;
     }
     Ok(records)
+}
+
+/// Each decision's sequence number and time, without decoding its events. The payload may be cut short.
+pub(crate) fn stamps(payload: &[u8]) -> impl Iterator<Item = (Sequence, WallTime)> {
+    let records = std::iter::successors(payload.get(size_of::<FormatVersion>()..), |rest| Some(split(rest)?.2));
+    records.map_while(|record| {
+        let body = record.get(size_of::<u32>() + size_of::<ChainHash>()..)?;
+        let (sequence, _, _, time): (_, ControllerEpoch, NodeId, _) = codec::decode_start(body)?;
+        Some((sequence, time))
+    })
 }
 
 fn split(bytes: &[u8]) -> Option<(ChainHash, &[u8], &[u8])> {

@@ -1,1 +1,66 @@
-fn main() {}
+//! The `tenure` command: wiring for the brokers and the operator, and the audit of a journal.
+
+mod audit;
+mod commands;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use clap::builder::BoolishValueParser;
+use clap::{ArgAction, CommandFactory, FromArgMatches};
+use tracing_subscriber::EnvFilter;
+
+/// Kafka-protocol brokers on one shared volume, with no quorum and a journal that explains every move
+#[derive(Debug, clap::Parser)]
+#[command(name = "tenure", version)]
+struct Cli {
+    /// How logs are written to stderr; RUST_LOG chooses which
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text", display_order = 1000)]
+    log_format: LogFormat,
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+/// Gives each flag its variable: `--expect-hash` is `TENURE_EXPECT_HASH`.
+fn with_variables(command: clap::Command) -> clap::Command {
+    let with_variable = |arg: clap::Arg| {
+        let Some(long) = arg.get_long().filter(|_| arg.get_env().is_none()) else { return arg };
+        let name: &str = format!("TENURE_{}", long.to_uppercase().replace('-', "_")).leak();
+        match arg.get_action() {
+            ArgAction::SetTrue => arg.env(name).value_parser(BoolishValueParser::new()),
+            _ => arg.env(name),
+        }
+    };
+    command.mut_args(with_variable).mut_subcommands(with_variables)
+}
+
+fn main() -> ExitCode {
+    let matches = with_variables(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let filter = EnvFilter::builder().with_default_directive(tracing::Level::INFO.into()).from_env_lossy();
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    match cli.log_format {
+        LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => logs.json().init(),
+    }
+    cli.command.run().unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_command_line_is_well_formed() {
+        with_variables(Cli::command()).debug_assert();
+    }
+}

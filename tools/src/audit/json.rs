@@ -1,0 +1,199 @@
+//! Decisions as `--json` shows them. Scripts rely on these names, so they are spelled out here and do not follow the
+//! stored types.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use tenure_journal::decision::*;
+use tenure_journal::ids::{ControllerEpoch, LogId, Sequence, TopicId};
+
+use super::names::Names;
+use super::wording::health;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct DecisionView {
+    sequence: Sequence,
+    controller_epoch: ControllerEpoch,
+    controller: String,
+    time: String,
+    cause: Kinded,
+    events: Vec<Kinded>,
+    /// Present if the decision is not history.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) rejected: Option<Value>,
+}
+
+#[derive(Serialize)]
+struct Kinded {
+    kind: &'static str,
+    #[serde(flatten)]
+    fields: Value,
+}
+
+impl DecisionView {
+    pub(super) fn new(decision: &Decision, events: &[&Event], names: &Names<'_>) -> Self {
+        Self {
+            sequence: decision.sequence,
+            controller_epoch: decision.epoch,
+            controller: names.broker(decision.controller),
+            time: decision.time.to_string(),
+            cause: cause(&decision.cause, names),
+            events: events.iter().map(|shown| event(shown, names)).collect(),
+            rejected: None,
+        }
+    }
+}
+
+pub(super) fn reason(reason: Reason) -> &'static str {
+    match reason {
+        Reason::New => "new",
+        Reason::LeaderDead => "leaderDead",
+        Reason::Drain => "drain",
+        Reason::Restart => "restart",
+        Reason::ClusterBalance => "clusterBalance",
+        Reason::TopicBalance => "topicBalance",
+        Reason::Ranking => "ranking",
+        Reason::Fenced => "fenced",
+        Reason::Adopted => "adopted",
+        Reason::Relocated => "relocated",
+        Reason::Recovery => "recovery",
+    }
+}
+
+fn cause(cause: &Cause, names: &Names<'_>) -> Kinded {
+    let (kind, fields) = match cause {
+        Cause::Election => ("election", json!({})),
+        Cause::Resignation => ("resignation", json!({})),
+        Cause::Heartbeat { broker } => ("heartbeat", json!({"broker": names.broker(*broker)})),
+        Cause::Silence => ("silence", json!({})),
+        Cause::RefusedDial { broker } => ("refusedDial", json!({"broker": names.broker(*broker)})),
+        Cause::Catalog => ("catalog", json!({})),
+        Cause::Report { broker } => ("report", json!({"broker": names.broker(*broker)})),
+        Cause::PurgeDue => ("purgeDue", json!({})),
+        Cause::Request { principal } => ("request", json!({"principal": principal})),
+        Cause::Recovery => ("recovery", json!({})),
+        Cause::Balance => ("balance", json!({})),
+    };
+    Kinded { kind, fields }
+}
+
+fn evidence(evidence: &Evidence) -> Value {
+    match evidence {
+        Evidence::HealthyBeat => json!({"kind": "healthyBeat"}),
+        Evidence::Silence { silent_ms, phi } => {
+            let phi = phi.map(|phi| (f64::from(phi) * 100.0).round() / 100.0);
+            json!({"kind": "silence", "silentMs": silent_ms, "phi": phi})
+        }
+        Evidence::RefusedDial => json!({"kind": "refusedDial"}),
+        Evidence::DrainFlag => json!({"kind": "drainFlag"}),
+        Evidence::UnhealthyBeat { why } => json!({"kind": "unhealthyBeat", "why": why}),
+        Evidence::LeaseExpired => json!({"kind": "leaseExpired"}),
+    }
+}
+
+fn origin(Origin { resource, uid, generation, manager, principal }: &Origin) -> Value {
+    json!({"resource": resource, "uid": uid, "generation": generation, "manager": manager, "principal": principal})
+}
+
+fn event(event: &Event, names: &Names<'_>) -> Kinded {
+    let of_topic = |kind, id: TopicId, mut fields: Value| {
+        (fields["topic"], fields["topicId"]) = (json!(names.topic(id)), json!(id));
+        (kind, fields)
+    };
+    let of_log = |[partition_kind, slot_kind]: [&'static str; 2], log: LogId, mut fields: Value| match log {
+        LogId::Partition(partition) => {
+            fields["partition"] = json!(partition.index);
+            of_topic(partition_kind, partition.topic, fields)
+        }
+        LogId::Slot(slot) => {
+            fields["slot"] = json!(slot);
+            (slot_kind, fields)
+        }
+    };
+    let (kind, fields) = match event {
+        Event::ClusterCreated { cluster } => ("clusterCreated", json!({"clusterId": cluster})),
+        Event::ControllerElected { name, incarnation, succession } => {
+            let succession = match succession {
+                Succession::Vacant => "vacant",
+                Succession::Released => "released",
+                Succession::Expired => "expired",
+                Succession::Crashed => "crashed",
+                Succession::Restarted => "restarted",
+            };
+            ("controllerElected", json!({"broker": name, "incarnation": incarnation, "succession": succession}))
+        }
+        Event::ControllerResigned { reason } => {
+            let reason = match reason {
+                Resignation::Draining => "draining",
+                Resignation::Unhealthy => "unhealthy",
+            };
+            ("controllerResigned", json!({"reason": reason}))
+        }
+        Event::BrokerRegistered(broker) => {
+            let endpoint = |at: &Endpoint| json!({"listener": at.listener, "host": at.host, "port": at.port});
+            let fields = json!({
+                "broker": broker.name,
+                "incarnation": broker.incarnation,
+                "controlAddress": broker.control_address,
+                "endpoints": broker.endpoints.iter().map(endpoint).collect::<Value>(),
+                "readsFormat": broker.reads_format,
+                "version": broker.software_version,
+            });
+            ("brokerRegistered", fields)
+        }
+        Event::BrokerHealthChanged { broker, from, to, evidence: seen, last_seen } => {
+            let fields = json!({
+                "broker": names.broker(*broker),
+                "from": health(*from),
+                "to": health(*to),
+                "evidence": evidence(seen),
+                "lastSeen": last_seen.to_string(),
+            });
+            ("brokerHealthChanged", fields)
+        }
+        Event::BrokerRemoved { broker } => ("brokerRemoved", json!({"broker": names.broker(*broker)})),
+        Event::TopicCreated { topic, partitions, config, origin: by, .. } => {
+            of_topic("topicCreated", *topic, json!({"partitions": partitions, "config": config, "origin": origin(by)}))
+        }
+        Event::TopicExpanded { topic, from, to, origin: by } => {
+            of_topic("topicExpanded", *topic, json!({"from": from, "to": to, "origin": origin(by)}))
+        }
+        Event::TopicConfigured { topic, changes, origin: by } => {
+            let changes: Value = changes.iter().map(|c| json!({"key": c.key, "old": c.old, "new": c.new})).collect();
+            of_topic("topicConfigured", *topic, json!({"changes": changes, "origin": origin(by)}))
+        }
+        Event::TopicDeleted { topic, purge_at, origin: by } => {
+            of_topic("topicDeleted", *topic, json!({"purgeAt": purge_at.to_string(), "origin": origin(by)}))
+        }
+        Event::TopicAdopted { topic, origin: by } => of_topic("topicAdopted", *topic, json!({"origin": origin(by)})),
+        Event::TopicPurged { topic } => of_topic("topicPurged", *topic, json!({})),
+        Event::Assigned { log, from, to, epoch, reason: why } => {
+            let (from, to) = (from.map(|from| names.broker(from)), names.broker(*to));
+            let fields = json!({"from": from, "to": to, "epoch": epoch, "reason": reason(*why)});
+            of_log(["partitionAssigned", "slotAssigned"], *log, fields)
+        }
+        Event::Opened { log, broker, epoch, first_offset, took_us } => {
+            let broker = names.broker(*broker);
+            let fields = json!({"broker": broker, "epoch": epoch, "firstOffset": first_offset, "tookUs": took_us});
+            of_log(["partitionOpened", "slotOpened"], *log, fields)
+        }
+        Event::OpenFailed { log, broker, epoch, error } => {
+            let fields = json!({"broker": names.broker(*broker), "epoch": epoch, "error": error});
+            of_log(["partitionOpenFailed", "slotOpenFailed"], *log, fields)
+        }
+        Event::GroupAppeared { group } => ("groupAppeared", json!({"group": group})),
+        Event::GroupExpired { group } => ("groupExpired", json!({"group": group})),
+        Event::PartitionRelocated { partition, to, origin: by } => {
+            let fields = json!({"partition": partition.index, "volume": to, "origin": origin(by)});
+            of_topic("partitionRelocated", partition.topic, fields)
+        }
+        Event::Recovered { log, damage, lost, kept_in } => {
+            let fields = json!({"damage": damage, "lost": lost, "keptIn": kept_in});
+            match log {
+                Some(log) => of_log(["recovered"; 2], *log, fields),
+                None => ("recovered", fields),
+            }
+        }
+    };
+    Kinded { kind, fields }
+}

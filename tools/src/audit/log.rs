@@ -1,0 +1,213 @@
+//! What happened: the decisions that pass a filter, in order.
+
+use std::collections::BTreeSet;
+use std::ops::{ControlFlow, RangeInclusive};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+use tenure_journal::decision::{Decision, Event};
+use tenure_journal::ids::{BrokerName, LogId, NodeId, Sequence, TopicId, TopicName};
+use tenure_journal::state::ClusterState;
+use tenure_journal::volume::RealVolume;
+use tenure_journal::{Entry, Layout, LogError, Place, Refusal, Tailer};
+
+use super::history::{END, Pass, START};
+use super::json::DecisionView;
+use super::names::{Names, PartitionName, broker_of, log_of, no_such, topic_of};
+use super::wording::{Line, Tone, Wording};
+use super::zone::Zone;
+use super::{History, Outcome, Output, Point};
+
+const POLL: Duration = Duration::from_millis(100);
+
+#[derive(Debug, Default, clap::Args)]
+pub(crate) struct Filter {
+    /// Only this topic and its partitions
+    #[arg(long, value_name = "NAME")]
+    topic: Option<TopicName>,
+    /// Only this partition, such as orders-3
+    #[arg(long, value_name = "TOPIC-N", conflicts_with = "topic")]
+    partition: Option<PartitionName>,
+    /// Only this broker's health, terms as controller, gains and losses
+    #[arg(long, value_name = "NAME")]
+    broker: Option<BrokerName>,
+    /// List every partition of a large decision
+    #[arg(long, short)]
+    all: bool,
+}
+
+impl Filter {
+    fn topic(&self) -> Option<&TopicName> {
+        self.partition.as_ref().map(|partition| &partition.topic).or(self.topic.as_ref())
+    }
+
+    fn concerns_topic(&self, event: &Event, names: &Names<'_>) -> bool {
+        let named = |id: TopicId| names.topic_name(id) == self.topic();
+        match log_of(event) {
+            Some(LogId::Partition(id)) => {
+                named(id.topic) && self.partition.as_ref().is_none_or(|partition| partition.index == id.index)
+            }
+            _ => topic_of(event).is_some_and(named),
+        }
+    }
+
+    fn select<'a>(&self, decision: &'a Decision, names: &Names<'_>) -> Vec<&'a Event> {
+        let broker = self.broker.as_ref().map(BrokerName::node_id);
+        let matches = |event: &Event| {
+            (self.topic().is_none() || self.concerns_topic(event, names))
+                && broker.is_none_or(|broker| concerns_broker(event, decision.controller, broker))
+        };
+        let moves = || decision.events.iter().any(|event| matches!(event, Event::Assigned { .. }) && matches(event));
+        // A move makes no sense without the change of health that it was decided with.
+        let explains = |event: &Event| matches!(event, Event::BrokerHealthChanged { .. }) && moves();
+        decision.events.iter().filter(|event| matches(event) || explains(event)).collect()
+    }
+}
+
+pub(super) fn concerns_broker(event: &Event, controller: NodeId, broker: NodeId) -> bool {
+    match event {
+        Event::ControllerElected { .. } | Event::ControllerResigned { .. } => controller == broker,
+        Event::Assigned { from, to, .. } => *from == Some(broker) || *to == broker,
+        Event::Opened { broker: leader, .. } | Event::OpenFailed { broker: leader, .. } => *leader == broker,
+        _ => broker_of(event) == Some(broker),
+    }
+}
+
+pub(super) fn refusal(why: Refusal) -> &'static str {
+    match why {
+        Refusal::PastTheCut => "after it was fenced",
+        Refusal::StaleEpoch => "with an epoch lower than one already applied",
+    }
+}
+
+/// A rejected decision in words, each line marked so that none can be taken for history.
+pub(super) fn rejected_lines(wording: &Wording<'_>, lines: Vec<Line>, why: Refusal, at: Place<'_>) -> Vec<Line> {
+    let decision = wording.decision;
+    let text = format!(
+        "wrote its own #{} at controller epoch {}, {}; nobody applied it ({}, byte {})",
+        decision.sequence,
+        decision.epoch,
+        refusal(why),
+        at.path.file_name().unwrap_or_default().display(),
+        at.position
+    );
+    let subject = wording.names.broker(decision.controller);
+    let opening = Line { time: decision.time, sequence: None, subject, text, tone: Tone::Bad };
+    let marked =
+        |line: Line| Line { sequence: None, text: format!("rejected: {}", line.text), tone: Tone::Bad, ..line };
+    [opening].into_iter().chain(lines).map(marked).collect()
+}
+
+struct Printer<'a> {
+    filter: &'a Filter,
+    decisions: RangeInclusive<Sequence>,
+    out: &'a mut Output,
+    printed: bool,
+}
+
+impl Printer<'_> {
+    fn show(&mut self, entry: &Entry<'_>, state: &ClusterState) {
+        let (decision, rejection) = match *entry {
+            Entry::Decision { decision, .. } => (decision, None),
+            Entry::Rejected { decision, why, at, .. } => (decision, Some((why, at))),
+            _ => return,
+        };
+        if !self.decisions.contains(&decision.sequence) {
+            return;
+        }
+        let names = Names::new(state, decision);
+        let events = self.filter.select(decision, &names);
+        if events.is_empty() && (self.filter.topic().is_some() || self.filter.broker.is_some()) {
+            return;
+        }
+        self.printed = true;
+        if self.out.json {
+            let mut view = DecisionView::new(decision, &events, &names);
+            view.rejected = rejection.map(|(why, at)| {
+                let reason = if why == Refusal::PastTheCut { "fenced" } else { "staleEpoch" };
+                json!({"reason": reason, "file": at.path.to_string_lossy(), "position": at.position})
+            });
+            return self.out.json_line(&view);
+        }
+        let wording = Wording { decision, names, zone: &self.out.zone };
+        let mut lines = if self.filter.all {
+            events.iter().map(|event| wording.line(event)).collect()
+        } else {
+            wording.summary(&events)
+        };
+        if let Some((why, at)) = rejection {
+            lines = rejected_lines(&wording, lines, why, at);
+        }
+        lines.iter().for_each(|line| self.out.stream(line));
+    }
+
+    /// Returns once nobody reads the output.
+    fn tail(&mut self, mut tailer: Tailer) -> Result<(), LogError> {
+        while !self.out.is_broken() {
+            tailer.poll(|entry, state| self.show(&entry, state))?;
+            self.out.flush();
+            std::thread::sleep(POLL);
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn print(
+    history: &History,
+    [since, until]: [Option<&Point>; 2],
+    filter: &Filter,
+    follow: bool,
+    out: &mut Output,
+) -> Outcome {
+    let decisions = history.between(since, until, out)?;
+    let mut printer = Printer { filter, decisions: decisions.clone(), out, printed: false };
+    let cursor = history.replay(&Pass { shows_progress: false, ..Pass::over(decisions) }, |entry, state| {
+        printer.show(&entry, state);
+        if printer.out.is_broken() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    if follow && history.stop().is_none() {
+        printer.tail(Tailer::resume(Arc::new(history.volume), &history.folders, cursor))?;
+    } else if !printer.printed {
+        check_names(history, filter)?;
+        out.remark("No decision matches.");
+    }
+    Ok(())
+}
+
+/// Tells a name that was never in the journal from one that had nothing happen to it.
+fn check_names(history: &History, filter: &Filter) -> Outcome {
+    if filter.topic().is_none() && filter.broker.is_none() {
+        return Ok(());
+    }
+    let (mut topics, mut brokers) = (BTreeSet::new(), BTreeSet::new());
+    let introduces = |event: &Event| matches!(event, Event::TopicCreated { .. } | Event::BrokerRegistered(_));
+    history.replay(&Pass { only: Some(&introduces), ..Pass::over(START..=END) }, |entry, _| {
+        if let Entry::Decision { decision, .. } = entry {
+            for event in &decision.events {
+                match event {
+                    Event::TopicCreated { name, .. } => _ = topics.insert(name.to_string()),
+                    Event::BrokerRegistered(broker) => _ = brokers.insert(broker.name.to_string()),
+                    _ => {}
+                }
+            }
+        }
+        ControlFlow::Continue(())
+    });
+    match (filter.topic(), &filter.broker) {
+        (Some(topic), _) if !topics.contains(topic.as_str()) => Err(no_such("topic", topic.as_str(), &topics)),
+        (_, Some(broker)) if !brokers.contains(broker.as_str()) => Err(no_such("broker", broker.as_str(), &brokers)),
+        _ => Ok(()),
+    }
+}
+
+/// Prints each decision that is made on the volume from now on, as `tenure log --follow` does. The journal need not
+/// exist yet. It blocks until standard output closes or the journal cannot be read.
+pub(crate) fn follow(data: &Path) -> anyhow::Result<()> {
+    let (volume, layout) = (Arc::new(RealVolume::at(data)?), Layout::new(data));
+    let mut tailer = Tailer::open(volume, &layout.folders());
+    tailer.poll(|_, _| {})?;
+    let mut out = Output::new(false, Zone::default());
+    Ok(Printer { filter: &Filter::default(), decisions: START..=END, out: &mut out, printed: false }.tail(tailer)?)
+}

@@ -1,0 +1,81 @@
+//! What the audit commands share. They read a journal or a copy of one, and only [`recover`] ever writes.
+//!
+//! - [`history`] finds and replays the journal. [`point`] and [`zone`] turn typed times into places in it.
+//! - [`names`], [`wording`], [`words`] and [`json`] say what a decision means; [`output`] prints it.
+//! - The rest is one module for each question.
+
+pub(crate) mod diff;
+mod history;
+mod json;
+pub(crate) mod log;
+mod logs;
+mod names;
+mod outage;
+mod output;
+pub(crate) mod plan;
+mod point;
+pub(crate) mod replay;
+pub(crate) mod verify;
+pub(crate) mod why;
+mod wording;
+mod words;
+mod zone;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+pub(crate) use history::History;
+pub(crate) use log::follow;
+pub(crate) use output::Output;
+pub(crate) use point::Point;
+
+/// Why a command does not exit with 0.
+#[derive(Debug)]
+pub(crate) enum Failure {
+    Usage(String),
+    Finding(String),
+    /// The answer has said what was found.
+    Told,
+}
+
+pub(crate) type Outcome<T = ()> = Result<T, Failure>;
+
+impl From<tenure_journal::LogError> for Failure {
+    fn from(error: tenure_journal::LogError) -> Self {
+        Self::Finding(error.to_string())
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Format {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// The zone of the times printed, and of those given without one: UTC, local, Europe/Berlin or +02:00
+    #[arg(long, value_name = "ZONE", default_value = "UTC", allow_hyphen_values = true)]
+    tz: zone::Zone,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Source {
+    /// A volume, or a copy of its __cluster or journal folder
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    data: PathBuf,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Format {
+    /// Runs a command, and turns what became of it into messages and an exit status.
+    pub(crate) fn answer(self, command: impl FnOnce(&mut Output) -> Outcome) -> ExitCode {
+        let mut out = Output::new(self.json, self.tz);
+        let outcome = command(&mut out);
+        out.finish(outcome)
+    }
+}
+
+impl Source {
+    pub(crate) fn answer(self, command: impl FnOnce(&History, &mut Output) -> Outcome) -> ExitCode {
+        self.format.answer(|out| History::consult(&self.data, out, command))
+    }
+}

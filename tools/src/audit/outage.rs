@@ -1,0 +1,51 @@
+//! How long a partition went unserved. The journal holds no heartbeats, so these are upper bounds.
+
+use std::collections::BTreeMap;
+
+use tenure_journal::decision::{Decision, Event, Health, Reason};
+use tenure_journal::ids::{NodeId, Sequence, WallTime};
+
+/// When each broker that got into trouble was last seen, and the decision that says so.
+#[derive(Default)]
+pub(super) struct Sightings(BTreeMap<NodeId, (Sequence, WallTime)>);
+
+/// The tenure that an assignment ends.
+#[derive(Clone, Copy)]
+pub(super) struct Outgoing {
+    pub(super) broker: NodeId,
+    pub(super) assigned: Sequence,
+    pub(super) opened: bool,
+    pub(super) unserved_from: Option<WallTime>,
+}
+
+impl Sightings {
+    pub(super) fn observe(&mut self, decision: &Decision, event: &Event) {
+        match *event {
+            Event::BrokerHealthChanged { broker, from: Health::Suspect, to: Health::Alive, .. } => {
+                self.0.remove(&broker);
+            }
+            Event::BrokerHealthChanged { broker, to, last_seen, .. } if to != Health::Alive => {
+                self.0.insert(broker, (decision.sequence, last_seen));
+            }
+            _ => {}
+        }
+    }
+
+    /// The earliest that a log assigned at `decided` can have stopped being served. It is unknown if the leader went
+    /// away without any controller noticing, as when every broker is killed at once.
+    pub(super) fn unserved_from(
+        &self,
+        outgoing: Option<Outgoing>,
+        reason: Reason,
+        decided: WallTime,
+    ) -> Option<WallTime> {
+        match (outgoing, reason) {
+            (Some(outgoing), _) if !outgoing.opened => outgoing.unserved_from,
+            (Some(Outgoing { broker, assigned, .. }), Reason::LeaderDead | Reason::Restart) => {
+                self.0.get(&broker).filter(|(noticed, _)| *noticed >= assigned).map(|(_, last_seen)| *last_seen)
+            }
+            (_, Reason::Fenced | Reason::Recovery) => None,
+            _ => Some(decided),
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Standard output and error. All text passes through here, where it is escaped, and styled only for a terminal.
+
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use anstyle::{AnsiColor, Style};
+use comfy_table::{Table, presets};
+use serde::Serialize;
+
+use super::wording::{Line, Tone};
+use super::words::plain;
+use super::zone::Zone;
+use super::{Failure, Outcome};
+
+const BOLD: Style = Style::new().bold();
+const DIM: Style = Style::new().dimmed();
+
+/// A story's sequence numbers line up, unless a line is longer than this.
+const STORY_WIDTH: usize = 76;
+
+impl Tone {
+    fn style(self) -> Style {
+        match self {
+            Self::Plain => Style::new(),
+            Self::Good => AnsiColor::Green.on_default(),
+            Self::Warning => AnsiColor::Yellow.on_default(),
+            Self::Bad => AnsiColor::Red.on_default(),
+        }
+    }
+}
+
+pub(crate) struct Output {
+    pub(super) json: bool,
+    pub(super) zone: Zone,
+    stdout: BufWriter<anstream::Stdout>,
+    /// The first failed write. Later ones are not tried.
+    broken: Option<io::Error>,
+    errors: Vec<String>,
+    /// The date that the last line stood under.
+    day: String,
+    /// The widths of a streamed line's sequence number and subject. They only grow.
+    columns: (usize, usize),
+}
+
+impl Output {
+    pub(super) fn new(json: bool, zone: Zone) -> Self {
+        let stdout = BufWriter::new(anstream::stdout());
+        Self { json, zone, stdout, broken: None, errors: Vec::new(), day: String::new(), columns: (5, 14) }
+    }
+
+    fn attempt(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) {
+        if self.broken.is_none() {
+            self.broken = write(&mut self.stdout).err();
+        }
+    }
+
+    fn put(&mut self, line: std::fmt::Arguments<'_>) {
+        self.attempt(|stdout| writeln!(stdout, "{line}"));
+    }
+
+    fn styled(&mut self, style: Style, text: &str) {
+        self.put(format_args!("{style}{}{style:#}", plain(text)));
+    }
+
+    pub(super) fn is_broken(&self) -> bool {
+        self.broken.is_some()
+    }
+
+    pub(super) fn flush(&mut self) {
+        self.attempt(|stdout| stdout.flush());
+    }
+
+    pub(super) fn say(&mut self, text: impl AsRef<str>) {
+        self.styled(Style::new(), text.as_ref());
+    }
+
+    pub(super) fn toned(&mut self, tone: Tone, text: impl AsRef<str>) {
+        self.styled(tone.style(), text.as_ref());
+    }
+
+    pub(super) fn headline(&mut self, text: impl AsRef<str>) {
+        self.styled(BOLD, text.as_ref());
+    }
+
+    /// Something about the question, which must not get into JSON.
+    pub(super) fn remark(&mut self, text: impl AsRef<str>) {
+        if self.json { anstream::eprintln!("{}", plain(text.as_ref())) } else { self.styled(DIM, text.as_ref()) }
+    }
+
+    /// Printed after the answer, and makes the status 1.
+    pub(super) fn error(&mut self, text: String) {
+        self.errors.push(text);
+    }
+
+    /// JSON text, which has its own escaping. It goes round the styling layer, which drops some characters.
+    pub(super) fn verbatim(&mut self, json: &str) {
+        self.attempt(|_| io::stdout().write_all(json.as_bytes()));
+    }
+
+    pub(super) fn json_line(&mut self, value: &impl Serialize) {
+        match serde_json::to_string(value) {
+            Ok(json) => self.verbatim(&(json + "\n")),
+            Err(error) => self.broken = Some(error.into()),
+        }
+    }
+
+    pub(super) fn table<const N: usize>(
+        &mut self,
+        header: [&str; N],
+        rows: impl IntoIterator<Item = (Tone, [String; N])>,
+    ) {
+        let mut table = Table::new();
+        table.load_style(presets::NOTHING).set_header(header);
+        let mut styles = vec![DIM];
+        for (tone, cells) in rows {
+            styles.push(tone.style());
+            table.add_row(cells.map(|cell| plain(&cell)));
+        }
+        if styles.len() > 1 {
+            table.column_iter_mut().for_each(|column| _ = column.set_padding((2, 0)));
+            self.say("");
+            table.lines().zip(styles).for_each(|(line, style)| self.styled(style, line.trim_end()));
+        }
+    }
+
+    /// Prints a date above the first line of each day.
+    fn date(&mut self, line: &Line, indent: &str) {
+        let day = self.zone.day(line.time);
+        if day != self.day {
+            self.styled(DIM, &format!("{indent}{day}"));
+            self.day = day;
+        }
+    }
+
+    /// One line of a stream whose later lines are not known yet.
+    pub(super) fn stream(&mut self, line: &Line) {
+        self.date(line, "");
+        let (clock, sequence) = (self.zone.clock(line.time), label(line));
+        let (subject, text, style) = (plain(&line.subject), plain(&line.text), line.tone.style());
+        self.columns = (self.columns.0.max(sequence.len()), self.columns.1.max(subject.len()).min(40));
+        let (first, second) = self.columns;
+        self.put(format_args!("  {clock}  {DIM}{sequence:first$}{DIM:#}  {subject:second$}  {style}{text}{style:#}"));
+    }
+
+    /// Lines that belong together, under a sentence that has given `day`.
+    pub(super) fn story(&mut self, day: String, lines: &[Line]) {
+        self.day = day;
+        let subjects = lines.iter().map(|line| line.subject.len()).max().unwrap_or_default();
+        let widths = lines.iter().map(|line| plain(&line.text).chars().count());
+        let texts = widths.filter(|width| *width <= STORY_WIDTH).max().unwrap_or_default();
+        for line in lines {
+            self.date(line, "  ");
+            let (clock, subject, style) = (self.zone.clock(line.time), plain(&line.subject), line.tone.style());
+            let (text, sequence) = (plain(&line.text), label(line));
+            let told = match line.sequence {
+                Some(_) => format!("{style}{text:texts$}{style:#}  {DIM}{sequence}{DIM:#}"),
+                None => text,
+            };
+            self.put(format_args!("  {clock}  {subject:subjects$}  {told}"));
+        }
+    }
+
+    pub(super) fn finish(mut self, outcome: Outcome) -> ExitCode {
+        self.flush();
+        match &self.broken {
+            Some(error) if error.kind() == io::ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
+            Some(error) => self.errors.push(format!("cannot write the answer: {error}")),
+            None => {}
+        }
+        let (status, message) = match outcome {
+            Ok(()) => (u8::from(!self.errors.is_empty()), None),
+            Err(Failure::Told) => (1, None),
+            Err(Failure::Finding(message)) => (1, Some(message)),
+            Err(Failure::Usage(message)) => (2, Some(message)),
+        };
+        let style = Tone::Bad.style().bold();
+        for error in message.iter().chain(&self.errors) {
+            anstream::eprintln!("{style}error:{style:#} {}", plain(error));
+        }
+        status.into()
+    }
+}
+
+fn label(line: &Line) -> String {
+    line.sequence.map(|sequence| format!("#{sequence}")).unwrap_or_default()
+}

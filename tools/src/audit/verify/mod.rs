@@ -1,0 +1,108 @@
+//! Whether the history is whole, and whether anyone wrote out of turn.
+
+mod journal;
+mod volume;
+
+use std::path::Path;
+
+use serde::Serialize;
+use serde_json::json;
+use tenure_journal::LogError;
+use tenure_journal::ids::ChainHash;
+
+use self::volume::Logs;
+use super::wording::Tone;
+use super::words::{count, number};
+use super::{Failure, History, Outcome, Output};
+
+/// Findings and notes beyond this many of each are only counted.
+const KEPT: usize = 1000;
+
+#[derive(Serialize)]
+struct Item {
+    kind: &'static str,
+    message: String,
+    file: Option<String>,
+    position: Option<u64>,
+}
+
+#[derive(Default)]
+struct Items {
+    kept: Vec<Item>,
+    total: usize,
+}
+
+impl Items {
+    fn add(&mut self, kind: &'static str, place: Option<(&Path, u64)>, message: String) {
+        self.total += 1;
+        if self.total <= KEPT {
+            let (file, position) = place.map(|(file, position)| (file.display().to_string(), position)).unzip();
+            self.kept.push(Item { kind, message, file, position });
+        }
+    }
+
+    fn add_error(&mut self, error: &LogError) {
+        match error {
+            LogError::Damaged(damage) => self.add("damage", Some((&damage.path, damage.position)), error.to_string()),
+            _ => self.add("unreadable", None, error.to_string()),
+        }
+    }
+
+    fn print(&self, label: &str, tone: Tone, out: &mut Output) {
+        if self.total > 0 {
+            out.say("");
+        }
+        self.kept.iter().for_each(|item| out.toned(tone, format!("{label}: {}", item.message)));
+        if self.total > KEPT {
+            out.say(format!("and {} more.", number(self.total - KEPT)));
+        }
+    }
+}
+
+#[derive(Default)]
+struct Verdict {
+    /// Damage and broken invariants.
+    findings: Items,
+    /// The design at work: fenced bytes and torn tails.
+    notes: Items,
+    /// What was looked at, and how much of it.
+    checked: Vec<(&'static str, String)>,
+}
+
+pub(crate) fn print(history: &History, expected: Option<ChainHash>, out: &mut Output) -> Outcome {
+    let mut verdict = Verdict::default();
+    // On a live volume everything that is compared with the journal is read first, so that the journal is the newer.
+    let mut logs = Logs::read(history, &mut verdict);
+    let head = journal::check(history, expected, &mut logs, &mut verdict);
+    let Verdict { findings, notes, checked } = verdict;
+
+    if out.json {
+        out.json_line(&json!({
+            "ok": findings.total == 0,
+            "sequence": head.sequence,
+            "controllerEpoch": head.epoch,
+            "headHash": head.hash.to_string(),
+            "findings": findings.kept,
+            "findingCount": findings.total,
+            "notes": notes.kept,
+            "noteCount": notes.total,
+        }));
+    } else {
+        match findings.total {
+            0 => out.headline("The history is whole, and nobody wrote out of turn."),
+            total => out.headline(format!("Verification failed, with {}.", count(total, "finding"))),
+        }
+        out.table(["checked", ""], checked.into_iter().map(|(what, extent)| (Tone::Plain, [what.into(), extent])));
+        findings.print("finding", Tone::Bad, out);
+        notes.print("note", Tone::Plain, out);
+        out.say("");
+        out.say(format!("Head: #{}, hash {}", head.sequence, head.hash));
+        if findings.kept.iter().any(|finding| matches!(finding.kind, "damage" | "aheadOfJournal")) {
+            out.say("`tenure recover` shows the way back, and what it would lose.");
+        } else if expected.is_none() {
+            out.say("The chain cannot show that the journal was not cut short, or rewritten whole, by someone who can");
+            out.say("write to it. For that, give --expect-hash a hash that a controller logged elsewhere.");
+        }
+    }
+    if findings.total == 0 { Ok(()) } else { Err(Failure::Told) }
+}

@@ -1,0 +1,108 @@
+//! Each partition's and slot's segments, against the journal's word on who held which epoch.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use tenure_journal::decision::{Decision, Event, Reason};
+use tenure_journal::fenced::Claimant;
+use tenure_journal::ids::{LogEpoch, LogId};
+use tenure_journal::state::ClusterState;
+
+use super::Verdict;
+use crate::audit::History;
+use crate::audit::history::{END, progress};
+use crate::audit::logs::{self, SegmentFacts};
+use crate::audit::names::Names;
+use crate::audit::words::count;
+
+/// The writers that segments name, and that no assignment has accounted for yet. Each log's are in order of epoch.
+#[derive(Default)]
+pub(super) struct Logs(HashMap<LogId, Vec<(Claimant, PathBuf)>>);
+
+impl Logs {
+    pub(super) fn read(history: &History, verdict: &mut Verdict) -> Self {
+        let mut writers = Self::default();
+        let Some(layout) = &history.layout else {
+            verdict.checked.push(("partitions", "none: that needs the whole volume".into()));
+            return writers;
+        };
+        let state = history.state_at(END);
+        history.take_stop();
+        let folders = logs::folders(layout, &state);
+        let (progress, mut counts) = (progress(folders.len(), true), [[0_usize; 2]; 2]);
+        for (log, folder) in progress.wrap_iter(folders.into_iter()) {
+            let facts = logs::examine(&history.volume, log, &folder);
+            let facts = facts.inspect_err(|error| verdict.findings.add_error(error)).unwrap_or_default();
+            let label = state.label(log);
+            if facts.moved {
+                let message = format!("{label} has moved to another volume, and was not checked there");
+                verdict.notes.add("moved", None, message);
+            }
+            if facts.segments.is_empty() && facts.damage.is_empty() {
+                continue;
+            }
+            let [logs, segments] = &mut counts[usize::from(matches!(log, LogId::Slot(_)))];
+            (*logs, *segments) = (*logs + 1, *segments + facts.segments.len());
+            facts.damage.into_iter().for_each(|damage| verdict.findings.add_error(&damage.into()));
+            facts.segments.into_iter().for_each(|segment| writers.add(log, &label, segment, verdict));
+        }
+        for (what, [logs, segments]) in ["partitions", "group slots"].into_iter().zip(counts) {
+            verdict.checked.push((what, format!("{}, {}", count(logs, "log"), count(segments, "segment"))));
+        }
+        writers
+    }
+
+    fn add(&mut self, log: LogId, label: &str, segment: SegmentFacts, verdict: &mut Verdict) {
+        let SegmentFacts { path, writer, fenced_bytes, torn_bytes } = segment;
+        let (who, file) = (format!("{} (leader epoch {})", writer.name, writer.epoch), path.display());
+        if fenced_bytes > 0 {
+            let message = format!("{label}: {who} left {} past the cut ({file})", count(fenced_bytes, "fenced byte"));
+            verdict.notes.add("fenced", Some((&path, 0)), message);
+        }
+        if torn_bytes > 0 {
+            let message = format!("{label} ends in a torn write of {} ({file})", count(torn_bytes, "byte"));
+            verdict.notes.add("torn", Some((&path, 0)), message);
+        }
+        let writers = self.0.entry(log).or_default();
+        match writers.last().map(|(previous, _)| previous) {
+            Some(previous) if writer.epoch < previous.epoch => {
+                let message = format!("{label}: {who} wrote {file} after leader epoch {}", previous.epoch);
+                verdict.findings.add("outOfTurn", Some((&path, 0)), message);
+            }
+            Some(previous) if (previous.epoch, &previous.name) == (writer.epoch, &writer.name) => {}
+            _ => writers.push((writer, path)),
+        }
+    }
+
+    pub(super) fn account_for(&mut self, decision: &Decision, state: &ClusterState, verdict: &mut Verdict) {
+        let mut names = None;
+        for event in &decision.events {
+            let Event::Assigned { log, to, epoch, reason, .. } = *event else { continue };
+            let Some(writers) = self.0.get_mut(&log) else { continue };
+            // A recovery skips the epochs that a lost part of the journal may have given out.
+            let skipped_from = || state.leadership(log).unwrap_or_default().epoch.next();
+            let lowest = LogEpoch::from(if reason == Reason::Recovery { skipped_from() } else { epoch });
+            let first = writers.partition_point(|(writer, _)| writer.epoch < lowest);
+            let end = writers.partition_point(|(writer, _)| writer.epoch <= epoch.into());
+            for (writer, path) in writers.drain(first..end.max(first)) {
+                let names = names.get_or_insert_with(|| Names::new(state, decision));
+                if writer.epoch == epoch.into() && writer.name.as_str() != names.broker(to) {
+                    let (label, file, holder) = (names.log(log), path.display(), names.broker(to));
+                    let message =
+                        format!("{label}: {} wrote {file} at leader epoch {epoch}, which was {holder}'s", writer.name);
+                    verdict.findings.add("outOfTurn", Some((&path, 0)), message);
+                }
+            }
+        }
+    }
+
+    pub(super) fn unaccounted(&mut self, verdict: &mut Verdict) {
+        let mut left: Vec<_> = self.0.drain().flat_map(|(_, writers)| writers).collect();
+        left.sort_by(|a, b| a.1.cmp(&b.1));
+        for (Claimant { name, epoch, .. }, path) in left {
+            let message =
+                format!("{name} wrote {} at leader epoch {epoch}, which the journal never gave out", path.display());
+            verdict.findings.add("aheadOfJournal", Some((&path, 0)), message);
+        }
+    }
+}

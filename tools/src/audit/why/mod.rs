@@ -1,0 +1,306 @@
+//! Who led a partition or a group, why that changed, and for how long it was unserved.
+
+mod broker;
+mod tenures;
+
+use serde_json::{Value, json};
+use tenure_broker::partition::{Depth, Inspection, inspect};
+use tenure_journal::decision::Health;
+use tenure_journal::ids::{LogEpoch, LogId, Offset, PartitionId, SlotId, WallTime};
+use tenure_journal::state::Service;
+
+pub(crate) use self::broker::broker;
+use self::tenures::{Standing, Subject, Tenure, Tenures};
+use super::history::END;
+use super::names::{PartitionName, no_such};
+use super::wording::{self, Tone};
+use super::words::{count, duration};
+use super::{Failure, History, Outcome, Output, Point, json};
+
+/// The earlier tenures that the table shows.
+const EARLIER_LISTED: usize = 10;
+
+pub(crate) struct Question<'a> {
+    pub(crate) at: Option<&'a Point>,
+    pub(crate) offset: Option<Offset>,
+    pub(crate) all: bool,
+}
+
+pub(crate) fn partition(history: &History, name: &str, question: &Question<'_>, out: &mut Output) -> Outcome {
+    let name: PartitionName = name.parse().map_err(|problem| Failure::Usage(format!("{name}: {problem}")))?;
+    let answer = Answer::find(history, Subject::Partition(&name), name.to_string(), question, out)?;
+    answer.print(json!({"topic": name.topic, "partition": name.index}), question.all, out);
+    Ok(())
+}
+
+pub(crate) fn group(history: &History, group: &str, question: &Question<'_>, out: &mut Output) -> Outcome {
+    let slot = SlotId::of_group(group);
+    let answer = Answer::find(history, Subject::Group(group), format!("Group {group} (slot {slot})"), question, out)?;
+    answer.print(json!({"group": group, "slot": slot}), question.all, out);
+    if !out.json && !answer.standing.state.groups().contains(group) {
+        out.say("The group itself had expired by then, or had yet to appear.");
+    }
+    Ok(())
+}
+
+struct Answer {
+    title: String,
+    tenures: Vec<Tenure>,
+    /// How many of them lead up to and include the one asked about.
+    asked: usize,
+    by_offset: bool,
+    standing: Standing,
+    /// The partition's own files, given a whole volume.
+    files: Option<Inspection>,
+}
+
+impl Answer {
+    fn find(
+        history: &History,
+        subject: Subject<'_>,
+        title: String,
+        question: &Question<'_>,
+        out: &mut Output,
+    ) -> Outcome<Self> {
+        let point = history.until(question.at, out)?;
+        let (found, standing) = Tenures::read(history, subject, point, &out.zone);
+        history.require(question.at, &standing.state)?;
+        let asked = found.all.partition_point(|tenure| tenure.sequence <= point);
+        match subject {
+            Subject::Group(group) if !found.names.contains(group) && !has_appeared(history, group) => {
+                return Err(no_such("group", group, &found.names));
+            }
+            Subject::Partition(name) if found.widest == 0 => {
+                return Err(no_such("topic", name.topic.as_str(), &found.names));
+            }
+            Subject::Partition(name) if name.index.0 >= found.widest => {
+                let last = found.widest - 1;
+                return Err(Failure::Finding(format!(
+                    "there is no {name}: {}'s partitions go from 0 to {last}",
+                    name.topic
+                )));
+            }
+            _ => {}
+        }
+        if let (0, true, Some(first)) = (asked, standing.since.is_empty(), found.all.first()) {
+            let when = out.zone.full(first.from);
+            return Err(Failure::Finding(format!(
+                "{title} was first assigned later, at {when}, by #{}",
+                first.sequence
+            )));
+        }
+        let mut answer = Self { title, tenures: found.all, asked, by_offset: false, standing, files: None };
+        if let Subject::Partition(name) = subject {
+            answer.read_files(history, name, out);
+        }
+        question.offset.map_or(Ok(()), |offset| answer.seek(offset))?;
+        Ok(answer)
+    }
+
+    /// A leader can write and then die before its report is journalled. Its segment still says where it began.
+    fn read_files(&mut self, history: &History, name: &PartitionName, out: &mut Output) {
+        let Some((layout, log @ LogId::Partition(PartitionId { topic, index }))) =
+            history.layout.as_ref().zip(self.subject().map(|tenure| tenure.log))
+        else {
+            return;
+        };
+        let files = match inspect(&history.volume, &layout.partition(&name.topic, topic, index), Depth::Ends) {
+            Ok(files) => files,
+            Err(error) => return out.error(error.to_string()),
+        };
+        files.damage.iter().for_each(|damage| out.error(damage.to_string()));
+        for tenure in self.tenures.iter_mut().filter(|tenure| tenure.log == log && tenure.first_offset.is_none()) {
+            let first = files.segments.iter().find(|segment| segment.writer.epoch == tenure.epoch.into());
+            tenure.first_offset = first.map(|segment| segment.offsets.start);
+        }
+        self.files = Some(files);
+    }
+
+    fn subject(&self) -> Option<&Tenure> {
+        self.tenures[..self.asked].last()
+    }
+
+    /// Offsets start again when a name is reused, so they are taken as the latest topic's.
+    fn seek(&mut self, offset: Offset) -> Outcome {
+        let log = self.subject().map(|tenure| tenure.log);
+        let end =
+            self.files.as_ref().filter(|files| !files.moved).and_then(|files| Some(files.segments.last()?.offsets.end));
+        if let Some(end) = end.filter(|end| offset >= *end) {
+            return Err(Failure::Finding(format!("{} has no offset {offset} yet: the next one is {end}", self.title)));
+        }
+        let holds =
+            |tenure: &Tenure| Some(tenure.log) == log && tenure.first_offset.is_some_and(|first| first <= offset);
+        let unknown =
+            || Failure::Finding(format!("no leader of {} has reported an offset as low as {offset}", self.title));
+        (self.asked, self.by_offset) = (self.tenures.iter().rposition(holds).ok_or_else(unknown)? + 1, true);
+        Ok(())
+    }
+
+    /// The later tenures of the same log.
+    fn successors(&self, index: usize) -> impl Iterator<Item = &Tenure> {
+        self.tenures[index + 1..].iter().filter(move |later| later.log == self.tenures[index].log)
+    }
+
+    fn next_offset(&self, index: usize) -> Option<Offset> {
+        self.successors(index).find_map(|later| later.first_offset)
+    }
+
+    /// Why nobody served it at the point, if nobody did.
+    fn unserved_because(&self) -> Option<String> {
+        let state = &self.standing.state;
+        let Some(tenure) = self.subject() else { return Some("no broker had been alive to lead it".into()) };
+        let (led, broker) = (state.leadership(tenure.log).unwrap_or_default(), &tenure.broker);
+        let health = led.leader.and_then(|leader| state.brokers().get(&leader)).map(|row| row.health);
+        let resigned = state.term().is_some_and(|term| term.resigned.is_some());
+        Some(match (health, led.service) {
+            _ if self.by_offset => return None,
+            (None, _) => "its topic was deleted".into(),
+            (Some(Health::Dead), _) => format!("{broker} was dead, and no broker was alive to inherit it"),
+            (Some(Health::Draining), _) if resigned => {
+                format!("{broker} stopped, and no broker was left to inherit it")
+            }
+            (_, Service::Failed) => format!("{broker} could not open it"),
+            (_, Service::Unreported) => format!("{broker} had not reported opening it"),
+            (_, Service::Opened) => return None,
+        })
+    }
+
+    fn print(&self, mut subject: Value, all: bool, out: &mut Output) {
+        let because = self.unserved_because();
+        if out.json {
+            subject["tenures"] = (0..self.asked).map(|index| self.view(index)).collect();
+            subject["unservedBecause"] = json!(because);
+            return out.json_line(&subject);
+        }
+        if let Some(because) = &because {
+            let head = self.standing.state.head();
+            out.toned(Tone::Bad, format!("Nobody served {} as of #{}: {because}.", self.title, head.sequence));
+            if !self.standing.since.is_empty() {
+                out.say("");
+                out.story(String::new(), &self.standing.since);
+            }
+            if self.asked > 0 {
+                out.say("");
+            }
+        }
+        let Some(last) = self.asked.checked_sub(1) else { return };
+        self.tell(last, out);
+        if because.is_none() && !self.by_offset && !self.standing.since.is_empty() {
+            out.say("");
+            out.say("Since it was assigned:");
+            out.story(out.zone.day(self.tenures[last].from), &self.standing.since);
+        }
+        if all {
+            for index in (0..last).rev() {
+                out.say("");
+                self.tell(index, out);
+            }
+        } else {
+            self.list_earlier(last, out);
+        }
+    }
+
+    fn tell(&self, index: usize, out: &mut Output) {
+        let (tenure, title) = (&self.tenures[index], &self.title);
+        let offsets = match (tenure.first_offset, self.next_offset(index)) {
+            (Some(first), Some(next)) if next > first => format!(", offsets {first} to {}", next.0 - 1),
+            (Some(first), Some(next)) if next == first => ", and no record was written".into(),
+            (Some(first), _) => format!(", from offset {first}"),
+            (None, _) => String::new(),
+        };
+        let leader = format!("{} (leader epoch {})", tenure.broker, tenure.epoch);
+        out.headline(match &tenure.end {
+            Some(end) => format!("{title} was led by {leader} {}{offsets}.", out.zone.span(tenure.from, end.time)),
+            None => format!("{title} has been led by {leader} since {}{offsets}.", out.zone.full(tenure.from)),
+        });
+        out.say("");
+        out.story(out.zone.day(tenure.from), &tenure.story);
+        out.say("");
+        out.say(format!("Decided by {}, controller epoch {}.", tenure.controller.0, tenure.controller.1));
+        let previous = self.tenures[..index].last().filter(|previous| previous.log == tenure.log);
+        if let Some(previous) = previous {
+            self.tell_fenced(previous, out);
+        }
+        if let Some(end) = &tenure.end {
+            out.say(format!("It ended with #{}: {}.", end.sequence.unwrap_or_default(), end.text));
+        }
+        let has_files = self.files.as_ref().is_some_and(|files| !files.segments.is_empty());
+        let unreported = self.successors(index).take_while(|later| later.first_offset.is_none());
+        for later in unreported.filter(|_| tenure.first_offset.is_some() && self.by_offset && !has_files) {
+            out.say(format!(
+                "{} (leader epoch {}) never reported opening it. If it did open it, the last of these offsets are its.",
+                later.broker, later.epoch
+            ));
+        }
+    }
+
+    /// Bytes and batches that a tenure's leader wrote past its cut.
+    fn fenced(&self, tenure: &Tenure) -> Option<(u64, u64)> {
+        let files = self.files.as_ref().filter(|_| self.subject().is_some_and(|subject| subject.log == tenure.log))?;
+        let own = files.segments.iter().filter(|segment| segment.writer.epoch == LogEpoch::from(tenure.epoch));
+        Some(own.fold((0, 0), |sum, segment| (sum.0 + segment.fenced.bytes, sum.1 + segment.fenced.batches)))
+    }
+
+    fn tell_fenced(&self, tenure: &Tenure, out: &mut Output) {
+        let (wrote, they) = match self.fenced(tenure) {
+            None | Some((0, _)) => return,
+            Some((bytes, 0)) => (format!("left an unfinished write ({}) behind", count(bytes, "byte")), "It was"),
+            Some((bytes, batches)) => (
+                format!("wrote {} ({}) after it was fenced", count(batches, "batch"), count(bytes, "byte")),
+                if batches == 1 { "It was" } else { "They were" },
+            ),
+        };
+        out.say(format!("{} {wrote}. {they} never acknowledged or served.", tenure.broker));
+    }
+
+    fn list_earlier(&self, last: usize, out: &mut Output) {
+        let (skipped, zone) = (last.saturating_sub(EARLIER_LISTED), out.zone.clone());
+        let rows = self.tenures[skipped..last].iter().rev().map(|tenure| {
+            let namesake = if tenure.log == self.tenures[last].log { "" } else { " (another topic of this name)" };
+            let unserved = match (tenure.opened, tenure.unserved_ms()) {
+                (None, _) => "never opened".into(),
+                (_, ms) => ms.map_or("unknown".into(), |ms| format!("≤ {}", duration(ms))),
+            };
+            let cells = [
+                format!("{}, epoch {}", tenure.broker, tenure.epoch),
+                zone.full(tenure.from),
+                unserved,
+                tenure.first_offset.map_or("-".into(), |first| first.to_string()),
+                format!("{} #{}", tenure.controller.0, tenure.sequence),
+                format!("{}{namesake}", wording::reason(tenure.reason, false)),
+            ];
+            (Tone::Plain, cells)
+        });
+        out.table(["earlier leader", "from", "unserved", "first offset", "decided by", "why"], rows);
+        if skipped > 0 {
+            out.say(format!("  and {} before those; --all tells each in full.", count(skipped, "tenure")));
+        }
+    }
+
+    fn view(&self, index: usize) -> Value {
+        let tenure = &self.tenures[index];
+        let time = |time: Option<WallTime>| time.map(|time| time.to_string());
+        let step = |line: &wording::Line| json!({"time": line.time.to_string(), "sequence": line.sequence, "subject": line.subject, "text": line.text});
+        json!({
+            "broker": tenure.broker,
+            "epoch": tenure.epoch,
+            "sequence": tenure.sequence,
+            "from": tenure.from.to_string(),
+            "until": time(tenure.end.as_ref().map(|end| end.time)),
+            "reason": json::reason(tenure.reason),
+            "firstOffset": tenure.first_offset,
+            "topicId": if let LogId::Partition(id) = tenure.log { Some(id.topic) } else { None },
+            "opened": time(tenure.opened),
+            "unservedMs": tenure.unserved_ms(),
+            "controller": tenure.controller.0,
+            "controllerEpoch": tenure.controller.1,
+            "fencedBytes": self.fenced(tenure).map(|(bytes, _)| bytes),
+            "story": tenure.story.iter().map(step).collect::<Value>(),
+        })
+    }
+}
+
+/// A pass that ends soon after the point has not met a group that appears later.
+fn has_appeared(history: &History, group: &str) -> bool {
+    history.state_at(END).groups().contains(group)
+}

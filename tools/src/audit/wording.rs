@@ -1,0 +1,303 @@
+//! Events in words. Every command, and the report, tells the history in these.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use tenure_controller::topics::annotation;
+use tenure_journal::decision::*;
+use tenure_journal::ids::{LogId, Sequence, TopicId, WallTime};
+
+use super::names::{Names, log_of};
+use super::words::{count, duration, number};
+use super::zone::Zone;
+
+/// More partitions than this in one decision read as one line.
+const PARTITIONS_LISTED: usize = 8;
+const SLOTS_LISTED: usize = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Tone {
+    Plain,
+    Good,
+    Warning,
+    Bad,
+}
+
+/// One step of a story.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Line {
+    pub(super) time: WallTime,
+    /// Absent for evidence, such as a last heartbeat, that a later decision reports.
+    pub(super) sequence: Option<Sequence>,
+    pub(super) subject: String,
+    pub(super) text: String,
+    pub(super) tone: Tone,
+}
+
+pub(super) struct Wording<'a> {
+    pub(super) decision: &'a Decision,
+    pub(super) names: Names<'a>,
+    pub(super) zone: &'a Zone,
+}
+
+pub(super) fn reason(reason: Reason, many: bool) -> &'static str {
+    match (reason, many) {
+        (Reason::New, _) => "new",
+        (Reason::LeaderDead, false) => "its leader died",
+        (Reason::LeaderDead, true) => "their leader died",
+        (Reason::Drain, false) => "its leader drained",
+        (Reason::Drain, true) => "their leader drained",
+        (Reason::Restart, false) => "its leader restarted",
+        (Reason::Restart, true) => "their leader restarted",
+        (Reason::ClusterBalance, _) => "to balance the cluster",
+        (Reason::TopicBalance, _) => "to balance the topic",
+        (Reason::Ranking, _) => "to the first live broker in the ranking",
+        (Reason::Fenced, _) => "the leader was fenced and needed a new epoch",
+        (Reason::Adopted, _) => "the topic was adopted",
+        (Reason::Relocated, _) => "moved to another volume",
+        (Reason::Recovery, _) => "epoch raised by a recovery",
+    }
+}
+
+pub(super) fn health(health: Health) -> &'static str {
+    match health {
+        Health::Alive => "alive",
+        Health::Suspect => "suspect",
+        Health::Draining => "draining",
+        Health::Dead => "dead",
+    }
+}
+
+pub(super) fn health_tone(health: Health) -> Tone {
+    match health {
+        Health::Alive => Tone::Good,
+        Health::Suspect | Health::Draining => Tone::Warning,
+        Health::Dead => Tone::Bad,
+    }
+}
+
+pub(super) fn evidence(evidence: &Evidence) -> String {
+    match evidence {
+        Evidence::HealthyBeat => "its heartbeat says healthy".into(),
+        Evidence::Silence { silent_ms, phi: Some(phi) } => format!("silent for {}, φ {phi:.1}", duration(*silent_ms)),
+        Evidence::Silence { silent_ms, phi: None } => format!("silent for {}", duration(*silent_ms)),
+        Evidence::RefusedDial => "its address refused a connection".into(),
+        Evidence::DrainFlag => "it was asked to stop".into(),
+        Evidence::UnhealthyBeat { why } => format!("its heartbeat says unhealthy ({why})"),
+        Evidence::LeaseExpired => "it let the Lease expire, and has not connected since".into(),
+    }
+}
+
+pub(super) fn succession(succession: Succession) -> &'static str {
+    match succession {
+        Succession::Vacant => "there was no Lease",
+        Succession::Released => "the Lease was released",
+        Succession::Expired => "the Lease expired",
+        Succession::Crashed => "the Lease's holder crashed",
+        Succession::Restarted => "it held the Lease before it restarted",
+    }
+}
+
+pub(super) fn resignation(reason: Resignation) -> &'static str {
+    match reason {
+        Resignation::Draining => "it is stopping",
+        Resignation::Unhealthy => "it is unhealthy",
+    }
+}
+
+pub(super) fn adoption(deleted: TopicId) -> String {
+    format!("to get the deleted topic's data back, annotate the KafkaTopic with {}={deleted}", annotation::TOPIC_ID)
+}
+
+/// Who asked, as the end of a sentence.
+fn asker(origin: &Origin) -> String {
+    let who = origin.principal.as_ref().or(origin.manager.as_ref()).map(|who| format!(", by {who}"));
+    let resource = format!(" (resource {}, generation {})", origin.resource, origin.generation);
+    who.unwrap_or_default() + if origin.resource.is_empty() { "" } else { &resource }
+}
+
+pub(super) fn setting(value: Option<&String>) -> &str {
+    value.map_or("default", String::as_str)
+}
+
+pub(super) fn config(config: &TopicConfig) -> String {
+    config.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(", ")
+}
+
+fn took(us: u64) -> String {
+    duration(us.div_ceil(1000))
+}
+
+/// `broker-0`, or `broker-0 (1,500), broker-2 (1,500)`.
+fn tally<T: Ord + AsRef<str>>(items: impl Iterator<Item = T>) -> String {
+    let mut counts = BTreeMap::new();
+    items.for_each(|item| *counts.entry(item).or_insert(0_u64) += 1);
+    let counted = |(item, n): (&T, &u64)| match counts.len() {
+        1 => item.as_ref().to_owned(),
+        _ => format!("{} ({})", item.as_ref(), number(*n)),
+    };
+    counts.iter().map(counted).collect::<Vec<_>>().join(", ")
+}
+
+/// Events of one kind, which a decision may hold by the thousand.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Crowd {
+    kind: CrowdKind,
+    of_slots: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum CrowdKind {
+    Assigned,
+    Opened,
+    OpenFailed,
+}
+
+impl Crowd {
+    fn of(event: &Event) -> Option<Self> {
+        let kind = match event {
+            Event::Assigned { .. } => CrowdKind::Assigned,
+            Event::Opened { .. } => CrowdKind::Opened,
+            Event::OpenFailed { .. } => CrowdKind::OpenFailed,
+            _ => return None,
+        };
+        Some(Self { kind, of_slots: matches!(log_of(event), Some(LogId::Slot(_))) })
+    }
+}
+
+impl Wording<'_> {
+    fn stamped(&self, subject: String, text: String, tone: Tone) -> Line {
+        Line { time: self.decision.time, sequence: Some(self.decision.sequence), subject, text, tone }
+    }
+
+    /// A line for each event, except that a crowd gets one between them, where its first would stand.
+    pub(super) fn summary(&self, events: &[&Event]) -> Vec<Line> {
+        let mut crowds: BTreeMap<Crowd, Vec<&Event>> = BTreeMap::new();
+        for (crowd, event) in events.iter().filter_map(|event| Some((Crowd::of(event)?, event))) {
+            crowds.entry(crowd).or_default().push(event);
+        }
+        crowds.retain(|crowd, members| members.len() > if crowd.of_slots { SLOTS_LISTED } else { PARTITIONS_LISTED });
+        let line = |event: &&Event| match Crowd::of(event).and_then(|crowd| Some((crowd, crowds.get(&crowd)?))) {
+            Some((crowd, members)) => std::ptr::eq(members[0], *event).then(|| self.crowd(crowd, members)),
+            None => Some(self.line(event)),
+        };
+        events.iter().filter_map(line).collect()
+    }
+
+    fn crowd(&self, crowd: Crowd, events: &[&Event]) -> Line {
+        let (mut sources, mut brokers, mut reasons, mut slowest, mut first_error) = (vec![], vec![], vec![], 0, None);
+        for event in events {
+            match event {
+                Event::Assigned { from, to, reason: why, .. } => {
+                    sources.extend(*from);
+                    brokers.push(*to);
+                    reasons.push(reason(*why, true));
+                }
+                Event::Opened { broker, took_us, .. } => {
+                    brokers.push(*broker);
+                    slowest = slowest.max(*took_us);
+                }
+                Event::OpenFailed { broker, error, .. } => {
+                    brokers.push(*broker);
+                    first_error.get_or_insert(error.as_str());
+                }
+                _ => {}
+            }
+        }
+        let [sources, brokers] = [sources, brokers].map(|ids| tally(ids.into_iter().map(|id| self.names.broker(id))));
+        let subject = count(events.len(), if crowd.of_slots { "group slot" } else { "partition" });
+        let (text, tone) = match crowd.kind {
+            CrowdKind::Assigned => {
+                (format!("{sources} → {brokers}: {}", tally(reasons.into_iter())).trim_start().into(), Tone::Plain)
+            }
+            CrowdKind::Opened => (format!("opened by {brokers}, the slowest in {}", took(slowest)), Tone::Plain),
+            CrowdKind::OpenFailed => {
+                (format!("failed to open on {brokers}; the first: {}", first_error.unwrap_or_default()), Tone::Bad)
+            }
+        };
+        self.stamped(subject, text, tone)
+    }
+
+    pub(super) fn line(&self, event: &Event) -> Line {
+        use Tone::*;
+        let names = &self.names;
+        let (subject, text, tone) = match event {
+            Event::ClusterCreated { cluster } => ("cluster".into(), format!("created, with id {cluster}"), Plain),
+            Event::ControllerElected { name, succession: why, .. } => {
+                let text = format!("elected controller, epoch {}: {}", self.decision.epoch, succession(*why));
+                (name.to_string(), text, Warning)
+            }
+            Event::ControllerResigned { reason } => {
+                let text = format!("resigned as controller: {}", resignation(*reason));
+                (names.broker(self.decision.controller), text, Warning)
+            }
+            Event::BrokerRegistered(broker) => {
+                let known = names.before.brokers().contains_key(&broker.name.node_id());
+                let addresses: Vec<_> = broker.endpoints.iter().map(|at| format!("{}:{}", at.host, at.port)).collect();
+                let did = if known { "restarted" } else { "registered" };
+                let text = format!("{did} at {}, version {}", addresses.join(", "), broker.software_version);
+                (broker.name.to_string(), text, Plain)
+            }
+            Event::BrokerHealthChanged { broker, to, evidence: seen, .. } => {
+                (names.broker(*broker), format!("{}: {}", health(*to), evidence(seen)), health_tone(*to))
+            }
+            Event::BrokerRemoved { broker } => match &self.decision.cause {
+                Cause::Request { principal } => (names.broker(*broker), format!("removed, by {principal}"), Plain),
+                _ => (names.broker(*broker), "removed".into(), Plain),
+            },
+            Event::TopicCreated { name, partitions, config: settings, origin, .. } => {
+                let mut text = format!("created with {}", count(*partitions, "partition"));
+                if !settings.is_empty() {
+                    text += &format!(" and {}", config(settings));
+                }
+                text += &asker(origin);
+                for old in names.before.tombstones().filter(|old| old.name == *name) {
+                    text += &format!("; {}", adoption(old.id));
+                }
+                (name.to_string(), text, Plain)
+            }
+            Event::TopicExpanded { topic, from, to, origin } => {
+                (names.topic(*topic), format!("expanded from {from} to {to} partitions{}", asker(origin)), Plain)
+            }
+            Event::TopicConfigured { topic, changes, origin } => {
+                let change = |ConfigChange { key, old, new }: &ConfigChange| {
+                    format!("{key} {} → {}", setting(old.as_ref()), setting(new.as_ref()))
+                };
+                let changes: Vec<_> = changes.iter().map(change).collect();
+                (names.topic(*topic), format!("configured: {}{}", changes.join(", "), asker(origin)), Plain)
+            }
+            Event::TopicDeleted { topic, purge_at, origin } => {
+                let until = self.zone.full(*purge_at);
+                let text = format!("deleted{}; its data, id {topic}, is kept until {until}", asker(origin));
+                (names.topic(*topic), text, Warning)
+            }
+            Event::TopicAdopted { topic, origin } => {
+                (names.topic(*topic), format!("adopted with its data, id {topic}{}", asker(origin)), Good)
+            }
+            Event::TopicPurged { topic } => {
+                (names.topic(*topic), format!("purged: the data with id {topic} is gone"), Warning)
+            }
+            Event::Assigned { log, from, to, reason: why, .. } => {
+                let from = from.map(|from| names.broker(from) + " ").unwrap_or_default();
+                (names.log(*log), format!("{from}→ {}: {}", names.broker(*to), reason(*why, false)), Plain)
+            }
+            Event::Opened { log, broker, took_us, .. } => {
+                (names.log(*log), format!("opened by {} in {}", names.broker(*broker), took(*took_us)), Plain)
+            }
+            Event::OpenFailed { log, broker, error, .. } => {
+                (names.log(*log), format!("failed to open on {}: {error}", names.broker(*broker)), Bad)
+            }
+            Event::GroupAppeared { group } => ("group".into(), format!("{group} appeared"), Plain),
+            Event::GroupExpired { group } => ("group".into(), format!("{group} expired"), Plain),
+            Event::PartitionRelocated { partition, to, origin } => {
+                (names.log(LogId::Partition(*partition)), format!("sent to volume {to}{}", asker(origin)), Plain)
+            }
+            Event::Recovered { log, damage, lost, kept_in } => {
+                let subject = log.map_or("cluster".into(), |log| names.log(log));
+                (subject, format!("recovered: {damage}. Lost: {lost}. The old files are in {kept_in}"), Bad)
+            }
+        };
+        self.stamped(subject, text, tone)
+    }
+}

@@ -1,0 +1,24 @@
+//! `tenure diff`
+
+use std::process::ExitCode;
+
+use crate::audit::{self, Point, Source};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// A sequence number, time or age
+    #[arg(value_name = "POINT")]
+    from: Point,
+    /// Another
+    #[arg(value_name = "LATER_POINT", default_value = "now")]
+    to: Point,
+    /// List every difference, however many there are
+    #[arg(long, short)]
+    all: bool,
+    #[command(flatten)]
+    source: Source,
+}
+
+pub(crate) fn run(Args { from, to, all, source }: Args) -> ExitCode {
+    source.answer(|history, out| audit::diff::print(history, [&from, &to], all, out))
+}

@@ -1,0 +1,43 @@
+//! One file for each subcommand.
+
+mod completions;
+mod diff;
+mod log;
+mod plan;
+mod replay;
+mod verify;
+mod why;
+
+use std::process::ExitCode;
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum Command {
+    /// What happened?
+    Log(log::Args),
+    /// Who led a partition or a group, why did that change, and for how long was it unserved?
+    Why(why::Args),
+    /// What did the cluster look like?
+    Replay(replay::Args),
+    /// What changed between two points?
+    Diff(diff::Args),
+    /// Is the history whole, and did anyone write out of turn?
+    Verify(verify::Args),
+    /// What would move?
+    Plan(plan::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
+}
+
+impl Command {
+    pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Log(args) => Ok(log::run(args)),
+            Self::Why(args) => Ok(why::run(args)),
+            Self::Replay(args) => Ok(replay::run(args)),
+            Self::Diff(args) => Ok(diff::run(args)),
+            Self::Verify(args) => Ok(verify::run(args)),
+            Self::Plan(args) => Ok(plan::run(args)),
+            Self::Completions(args) => completions::run(args),
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! `tenure plan`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use tenure_journal::assignment::Assignment;
+
+use crate::audit::{Format, History, plan};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Start from this assignment.json instead of a journal
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
+    /// A volume, or a copy of its __cluster or journal folder [default: an empty cluster]
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    data: Option<PathBuf>,
+    #[command(flatten)]
+    changes: plan::Changes,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub(crate) fn run(Args { from, data, changes, format }: Args) -> ExitCode {
+    format.answer(|out| match (from, data) {
+        (Some(file), _) => plan::print(&plan::read(&file)?, &changes, out),
+        (_, Some(data)) => {
+            History::consult(&data, out, |history, out| plan::print(&plan::latest(history), &changes, out))
+        }
+        (None, None) => plan::print(&Assignment::default(), &changes, out),
+    })
+}
