@@ -4,3 +4,4 @@ mod groups;
 mod harness;
 mod matrix;
 mod protocol;
+mod security;

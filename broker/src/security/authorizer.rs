@@ -50,6 +50,11 @@ struct Rules {
 }
 
 impl Rules {
+    /// At least those that cover this name.
+    fn near(&self, name: &str) -> impl Iterator<Item = &Acl> + use<'_> {
+        self.exact.get(name).into_iter().flatten().chain(&self.broad)
+    }
+
     fn all(&self) -> impl Iterator<Item = &Acl> {
         self.exact.values().flatten().chain(&self.broad)
     }
@@ -79,10 +84,13 @@ impl Authorizer {
         self.0.iter().flat_map(|(user, rules)| rules.all().map(move |acl| (user.as_str(), acl)))
     }
 
+    pub(super) fn has(&self, user: &str, acl: &Acl) -> bool {
+        self.0.get(user).is_some_and(|rules| rules.near(&acl.name).any(|held| held == acl))
+    }
+
     pub(super) fn allows(&self, session: &Session, operation: Operation, resource: Resource<'_>) -> bool {
         let (kind, name) = resource.parts();
-        let candidates =
-            self.of(session).flat_map(|rules| rules.exact.get(name).into_iter().flatten().chain(&rules.broad));
+        let candidates = self.of(session).flat_map(|rules| rules.near(name));
         let mut allowed = false;
         for acl in
             candidates.filter(|acl| acl.resource_type == kind && acl.covers(name) && acl.host.covers(session.address))

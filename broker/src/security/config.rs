@@ -1,8 +1,8 @@
 //! The `[security]` and `[[listeners]]` sections of the configuration file.
 
 use std::collections::BTreeSet;
-use std::num::NonZeroU64;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::Deserialize;
 
@@ -22,12 +22,13 @@ pub(crate) struct Config {
     /// Whether ACLs are enforced. Unless told, they are as soon as any listener authenticates.
     pub(super) acls: Option<bool>,
     super_users: BTreeSet<String>,
-    pub(super) login_timeout_ms: NonZeroU64,
+    #[serde(with = "jiff::fmt::serde::unsigned_duration::friendly::compact::required")]
+    pub(super) login_timeout: Duration,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { acls: None, super_users: BTreeSet::new(), login_timeout_ms: const { NonZeroU64::new(10_000).unwrap() } }
+        Self { acls: None, super_users: BTreeSet::new(), login_timeout: Duration::from_secs(10) }
     }
 }
 

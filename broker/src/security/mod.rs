@@ -5,6 +5,7 @@
 
 #![cfg(any())] // Off until Node and api::api_versions exist.
 
+mod admin;
 mod authorizer;
 mod config;
 mod listener;
@@ -23,6 +24,7 @@ use tenure_controller::users::acl::ResourceKind;
 use tenure_controller::users::files;
 use tenure_journal::ids::BrokerName;
 
+pub(crate) use admin::apis;
 pub(crate) use authorizer::Resource;
 pub(crate) use config::{Config, ConfigError, ListenerConfig};
 pub(crate) use listener::Listener;
@@ -87,7 +89,7 @@ impl Shared {
             enforces_acls: config.acls.unwrap_or(listeners.iter().any(|listener| listener.authenticates())),
             listeners,
             super_users: config.super_users()?,
-            login_timeout: Duration::from_millis(config.login_timeout_ms.get()),
+            login_timeout: config.login_timeout,
             acls: Reloaded::new(files::ACLS),
             passwords: Reloaded::new(files::CREDENTIALS),
         })
@@ -129,11 +131,19 @@ pub(crate) async fn load(node: &Arc<Node>) {
     let security = &node.security;
     // ACLs come first, as the operator writes them.
     if security.enforces_acls {
-        security.acls.refresh_from_volume(node, Authorizer::parse).await;
+        refresh_acls(node).await;
     }
     if security.listeners.iter().any(|listener| listener.takes_passwords()) {
-        security.passwords.refresh_from_volume(node, Passwords::parse).await;
+        refresh_passwords(node).await;
     }
+}
+
+async fn refresh_acls(node: &Arc<Node>) {
+    node.security.acls.refresh_from_volume(node, Authorizer::parse).await;
+}
+
+async fn refresh_passwords(node: &Arc<Node>) {
+    node.security.passwords.refresh_from_volume(node, Passwords::parse).await;
 }
 
 /// Keeps the two files, certificates and signing keys fresh. Each has its own loop, so that one which hangs holds up
@@ -148,8 +158,4 @@ pub(crate) async fn run(node: Arc<Node>) {
     };
     let listeners = futures::future::join_all(security.listeners.iter().map(|listener| listener.keep_fresh()));
     node.stopping.run_until_cancelled(futures::future::join(files, listeners)).await;
-}
-
-pub(crate) fn apis() -> Vec<crate::api::Api> {
-    Vec::new()
 }

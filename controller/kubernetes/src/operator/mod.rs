@@ -4,6 +4,7 @@
 
 mod cluster;
 mod topics;
+mod users;
 
 use std::sync::Arc;
 
@@ -21,6 +22,10 @@ pub fn run(connection: &Connection, volume: Arc<dyn Volume>, layout: Layout, rul
     connection.runtime.block_on(async {
         let mut parts = JoinSet::new();
         parts.spawn(cluster::run(connection.client.clone(), connection.namespace.clone()));
+        parts.spawn_blocking({
+            let (connection, volume, layout) = (connection.clone(), volume.clone(), layout.clone());
+            move || users::run(&connection, &*volume, &layout)
+        });
         let connection = connection.clone();
         parts.spawn_blocking(move || topics::run(&connection, volume, layout, rules));
         parts.join_next().await;

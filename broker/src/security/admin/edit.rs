@@ -1,0 +1,172 @@
+//! Edits KafkaUsers in the catalog, and gives the result a moment to come into force here.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use kafka_protocol::ResponseError;
+use tenure_controller::catalog::resource::names_for;
+use tenure_controller::catalog::{Catalog, CatalogError};
+use tenure_controller::users::acl::Acl;
+use tenure_controller::users::scram::Verifier;
+use tenure_controller::users::{AuthenticationKind, UserObject, UserSpec};
+
+use crate::api::{Context, Failure, Outcome, call_catalog};
+use crate::security::{Shared, refresh_acls, refresh_passwords};
+
+const CATALOG_WAIT: Duration = Duration::from_secs(10);
+/// An edit is safe in the catalog whether or not the operator is there, so the request succeeds after this anyway.
+const OPERATOR_WAIT: Duration = Duration::from_secs(3);
+
+#[derive(Clone)]
+pub(super) struct Edit {
+    pub(super) user: String,
+    pub(super) change: Change,
+}
+
+#[derive(Clone)]
+pub(super) enum Change {
+    Grant(Acl),
+    Revoke(Acl),
+    Scram(Option<Verifier>),
+}
+
+impl Edit {
+    fn is_in_force(&self, security: &Shared) -> bool {
+        let has = |acl| security.acls.get().is_some_and(|acls| acls.has(&self.user, acl));
+        match &self.change {
+            Change::Grant(acl) => has(acl),
+            Change::Revoke(acl) => !has(acl),
+            Change::Scram(keys) => {
+                security.passwords.get().is_some_and(|all| all.users.get(&self.user) == keys.as_ref())
+            }
+        }
+    }
+}
+
+impl Change {
+    fn apply(&self, spec: &mut UserSpec) {
+        match self {
+            Self::Grant(acl) => spec.grant(acl),
+            Self::Revoke(acl) => spec.revoke(acl),
+            Self::Scram(keys) => spec.set_scram(keys.clone()),
+        }
+    }
+}
+
+/// The catalog's KafkaUsers, by the user that each one is.
+pub(super) struct Users(BTreeMap<String, UserObject>);
+
+impl Users {
+    pub(super) async fn read(cx: &Context) -> Outcome<Self> {
+        let mut objects = call(cx, |catalog, _| catalog.users()).await?;
+        // Of two that claim one user, the operator honours the older, so that one is inserted last.
+        objects.sort_by(|a, b| (b.created, &b.name).cmp(&(a.created, &a.name)));
+        let user =
+            |object: &UserObject| object.spec.as_ref().map_or(object.name.clone(), |spec| spec.user(&object.name));
+        Ok(Self(objects.into_iter().map(|object| (user(&object), object)).collect()))
+    }
+
+    /// The ACLs that have been asked for, whether or not they are in force yet.
+    pub(super) fn acls(&self) -> impl Iterator<Item = (String, Acl)> {
+        let of = |object: &UserObject| object.spec.as_ref().ok().and_then(|spec| spec.acls().ok()).unwrap_or_default();
+        self.0.iter().flat_map(move |(user, object)| of(object).into_iter().map(|acl| (user.clone(), acl)))
+    }
+
+    /// Refuses an edit that could not come into force.
+    fn admit(&self, Edit { user, change }: &Edit) -> Outcome<()> {
+        let missing = |what| Err(Failure::new(ResponseError::ResourceNotFound, what));
+        let Some(object) = self.0.get(user) else {
+            return match change {
+                Change::Scram(Some(_)) | Change::Revoke(_) => Ok(()),
+                Change::Scram(None) => missing(format!("the user {user:?} has no SCRAM credential")),
+                Change::Grant(_) => missing(format!("no KafkaUser is the user {user:?}: create one first")),
+            };
+        };
+        let invalid =
+            |why: &str| Failure::new(ResponseError::InvalidRequest, format!("KafkaUser {}: {why}", object.name));
+        let spec = object.spec.as_ref().map_err(|why| invalid(why))?;
+        match (change, spec.authentication_kind()) {
+            (Change::Grant(_) | Change::Revoke(_), _) => spec.acls().map(drop).map_err(|why| invalid(&why)),
+            (Change::Scram(_), Some(AuthenticationKind::ScramSha512)) | (Change::Scram(Some(_)), None) => Ok(()),
+            (Change::Scram(None), _) => missing(format!("the user {user:?} has no SCRAM credential")),
+            (Change::Scram(Some(_)), Some(_)) => Err(invalid("it logs in with a certificate")),
+        }
+    }
+
+    /// Makes each edit that is still `Ok`, with one write for each user, and replaces those that fail with the reason.
+    pub(super) async fn commit(&self, cx: &Context, edits: &mut [Outcome<Edit>]) {
+        let mut by_user = BTreeMap::<String, Vec<Change>>::new();
+        for outcome in edits.iter_mut() {
+            *outcome = outcome.clone().and_then(|edit| self.admit(&edit).map(|()| edit));
+            if let Ok(edit) = outcome {
+                by_user.entry(edit.user.clone()).or_default().push(edit.change.clone());
+            }
+        }
+        let mut failures = BTreeMap::new();
+        let mut unavailable: Option<Failure> = None;
+        for (user, changes) in by_user {
+            let written = match unavailable.clone() {
+                // Each would wait for the catalog, to learn the same.
+                Some(failure) => Err(failure),
+                None => self.write(cx, &user, changes).await,
+            };
+            if let Err(failure) = written {
+                unavailable = Some(failure.clone()).filter(|failure| failure.error == ResponseError::RequestTimedOut);
+                failures.insert(user, failure);
+            }
+        }
+        for outcome in edits.iter_mut() {
+            if let Some(failure) = outcome.as_ref().ok().and_then(|edit| failures.get(&edit.user)) {
+                *outcome = Err(failure.clone());
+            }
+        }
+        wait_for_operator(cx, edits).await;
+    }
+
+    async fn write(&self, cx: &Context, user: &str, changes: Vec<Change>) -> Outcome<()> {
+        let apply = move |spec: &mut UserSpec| changes.iter().for_each(|change| change.apply(spec));
+        if let Some(object) = self.0.get(user) {
+            let name = object.name.clone();
+            call(cx, move |catalog, principal| catalog.edit_user(&name, &apply, principal)).await?;
+        } else {
+            let name = names_for(user).into_iter().next().unwrap_or_default();
+            let mut spec = UserSpec::default();
+            spec.user_name = (name != user).then(|| user.to_owned());
+            apply(&mut spec);
+            // What is left to revoke from a user whose resource is gone will go by itself.
+            if spec.authentication_kind().is_some() {
+                call(cx, move |catalog, principal| catalog.create_user(&name, &spec, principal)).await?;
+            }
+        }
+        tracing::info!(user = ?user, by = ?cx.principal(), "changed a KafkaUser");
+        Ok(())
+    }
+}
+
+async fn call<T: Send + 'static>(
+    cx: &Context,
+    call: impl FnOnce(&dyn Catalog, &str) -> Result<T, CatalogError> + Send + 'static,
+) -> Outcome<T> {
+    call_catalog(cx, tokio::time::Instant::now() + CATALOG_WAIT, call).await.map_err(|failure| match failure.error {
+        ResponseError::TopicAlreadyExists => Failure { error: ResponseError::DuplicateResource, ..failure },
+        ResponseError::UnknownTopicOrPartition => Failure { error: ResponseError::ResourceNotFound, ..failure },
+        _ => failure,
+    })
+}
+
+async fn wait_for_operator(cx: &Context, edits: &[Outcome<Edit>]) {
+    let node = &cx.node;
+    let pending = || edits.iter().flatten().find(|edit| !edit.is_in_force(&node.security));
+    let in_force = async {
+        while let Some(edit) = pending() {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            match edit.change {
+                Change::Scram(_) => refresh_passwords(node).await,
+                Change::Grant(_) | Change::Revoke(_) => refresh_acls(node).await,
+            }
+        }
+    };
+    if tokio::time::timeout(OPERATOR_WAIT, in_force).await.is_err() {
+        tracing::warn!("a change to a KafkaUser is in the catalog, and not in force yet: is the operator running?");
+    }
+}

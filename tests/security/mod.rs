@@ -1,0 +1,8 @@
+//! Logins, ACLs and the requests that change them, with real clients.
+
+mod admin;
+mod issuer;
+mod logins;
+mod pki;
+mod rules;
+mod site;
