@@ -1,12 +1,62 @@
-//! Partitions on the fenced log.
+//! Partitions on the fenced log. Only what the audit commands need is public. From the bottom up:
+//!
+//! - `batch` checks what producers send. `log` stores it, finds it again, deletes it and moves it, synchronously.
+//! - `leader` shares one log among requests, and gathers their writes into one sync.
+//! - `apis` answers the requests that touch partitions, and `upkeep` does what no request asks for.
 
+#[cfg(any())]
+mod apis;
 mod batch;
+#[cfg(any())]
+mod config;
+#[cfg(any())]
+mod leader;
 mod log;
+#[cfg(any())]
+mod producer_ids;
+#[cfg(any())]
+mod upkeep;
+#[cfg(any())]
 mod volumes;
 
+use std::num::NonZeroUsize;
+
+use tokio::sync::Semaphore;
+
+#[cfg(any())]
+pub(crate) use apis::apis;
 #[doc(hidden)]
 pub use batch::{BadBatch, Batch};
-pub use log::{Depth, Inspection, Leftover, Salvage, SegmentReport, inspect, rebuild, salvage};
+#[cfg(any())]
+pub(crate) use config::Config;
+#[cfg(any())]
+pub(crate) use leader::Partition;
+pub use log::{Depth, Inspection, Leftover, Salvage, SegmentReport, inspect, partition_folder, rebuild, salvage};
 #[doc(hidden)]
 pub use log::{Log, OutOfTurn, Policy, Stored, View};
-pub use volumes::partition_folder;
+#[cfg(any())]
+pub(crate) use upkeep::run;
+
+/// What all partitions share.
+#[cfg(any())]
+pub(crate) struct Shared {
+    config: Config,
+    floors: volumes::Floors,
+    producer_ids: producer_ids::ProducerIds,
+    false_starts: apis::FalseStarts,
+    /// One permit for each batch that may be held decompressed.
+    decompressing: Semaphore,
+}
+
+#[cfg(any())]
+impl Shared {
+    pub(crate) fn new(config: &Config) -> Self {
+        Self {
+            config: config.clone(),
+            floors: volumes::Floors::new(config.free_space_floor.as_u64()),
+            producer_ids: Default::default(),
+            false_starts: Default::default(),
+            decompressing: Semaphore::new(std::thread::available_parallelism().map_or(1, NonZeroUsize::get)),
+        }
+    }
+}

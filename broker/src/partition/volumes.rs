@@ -1,14 +1,131 @@
-//! The volumes that partitions live on.
+//! The volumes that partitions live on: their names, their folders and their free space.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use tenure_journal::Layout;
-use tenure_journal::ids::PartitionIndex;
+use parking_lot::Mutex;
+use tenure_journal::ids::{PartitionIndex, VolumeName};
 use tenure_journal::state::Topic;
+use tenure_journal::volume::{RealVolume, Volume};
+use tenure_journal::{During, Layout, LogError};
 
-/// A partition's folder at stop `hop` of its route, on the volume that `layout` describes. Stop 0 is on the cluster's
-/// own volume. Each has a name of its own, since a folder that a log has left is closed for good.
-pub fn partition_folder(layout: &Layout, topic: &Topic, index: PartitionIndex, hop: usize) -> PathBuf {
-    let first = layout.partition(&topic.name, topic.id, index);
-    if hop == 0 { first } else { first.with_extension(hop.to_string()) }
+use super::log::{Stop, partition_folder};
+use crate::node::Node;
+
+/// The name of the volume that holds the journal, where every partition starts.
+pub(super) const OWN_VOLUME: &str = "default";
+
+/// Each volume's name and root, the cluster's own first.
+pub(super) fn all(node: &Node) -> impl Iterator<Item = (&str, &Path)> {
+    let others = node.storage.config.volumes.iter().map(|(name, root)| (name.as_str(), root.as_path()));
+    [(OWN_VOLUME, node.layout.root())].into_iter().chain(others)
+}
+
+/// It blocks.
+pub(super) fn mount(node: &Node, name: &str) -> Result<(Arc<dyn Volume>, Layout), LogError> {
+    if name == OWN_VOLUME {
+        return Ok((node.volume.clone(), node.layout.clone()));
+    }
+    let unknown = || io::Error::other("[storage.volumes] in this broker's configuration does not name it");
+    let root = node.storage.config.volumes.get(name).ok_or_else(unknown).during("find volume", Path::new(name))?;
+    Ok((Arc::new(RealVolume::at(root).during("open", root)?), Layout::new(root)))
+}
+
+/// The volumes that one partition has been sent to, in order.
+#[derive(Clone, Debug)]
+pub(super) struct Route {
+    pub(super) topic: Arc<Topic>,
+    pub(super) index: PartitionIndex,
+}
+
+impl Route {
+    fn moves(&self) -> &[VolumeName] {
+        self.topic.routes.get(&self.index).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn last_hop(&self) -> usize {
+        self.moves().len()
+    }
+
+    pub(super) fn volume_name(&self, hop: usize) -> &str {
+        hop.checked_sub(1).and_then(|index| self.moves().get(index)).map_or(OWN_VOLUME, VolumeName::as_str)
+    }
+
+    /// It blocks.
+    pub(super) fn stop(&self, node: &Node, hop: usize) -> Result<Stop, LogError> {
+        let (volume, layout) = mount(node, self.volume_name(hop))?;
+        Ok(Stop { hop, volume, folder: partition_folder(&layout, &self.topic, self.index, hop) })
+    }
+}
+
+/// Keeps producers from taking the last of a volume's space, so that the journal can always be written.
+pub(super) struct Floors {
+    floor_bytes: u64,
+    allowances: Mutex<BTreeMap<String, Allowance>>,
+}
+
+/// What this broker may write before it measures again.
+struct Allowance {
+    bytes: u64,
+    until: Instant,
+    was_short: bool,
+}
+
+impl Floors {
+    /// Each measurement grants a small share of what is left, since other brokers are writing too.
+    const SHARE: u64 = 32;
+    const TRUSTED_FOR: Duration = Duration::from_secs(1);
+
+    pub(super) fn new(floor_bytes: u64) -> Self {
+        Self { floor_bytes, allowances: Mutex::default() }
+    }
+
+    /// Whether `bytes` more fit on the volume called `name`. `free_bytes` costs a round trip, so it is seldom called.
+    pub(super) fn admit(
+        &self,
+        name: &str,
+        bytes: u64,
+        free_bytes: impl FnOnce() -> Result<u64, LogError>,
+    ) -> Result<bool, LogError> {
+        let now = Instant::now();
+        if let Some(left) = self.allowances.lock().get_mut(name).filter(|left| now < left.until && left.bytes >= bytes)
+        {
+            left.bytes -= bytes;
+            return Ok(true);
+        }
+        let free_bytes = free_bytes()?;
+        let spare = free_bytes.checked_sub(self.floor_bytes.saturating_add(bytes));
+        let allowance = Allowance {
+            bytes: spare.unwrap_or(0) / Self::SHARE,
+            until: now + Self::TRUSTED_FOR,
+            was_short: spare.is_none(),
+        };
+        let was_short = self.allowances.lock().insert(name.to_owned(), allowance).is_some_and(|old| old.was_short);
+        match (was_short, spare) {
+            (false, None) => tracing::error!(volume = name, free_bytes, "free space is at its floor: refusing Produce"),
+            (true, Some(_)) => tracing::info!(volume = name, free_bytes, "free space is back: accepting Produce"),
+            _ => {}
+        }
+        Ok(spare.is_some())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn writes_stop_at_the_floor_and_resume_when_space_returns() {
+        let floors = Floors::new(1000);
+        let mut free = 1_000_000;
+        while floors.admit("a", 100, || Ok(free)).unwrap() {
+            free -= 100;
+        }
+        assert_eq!(free, 1000);
+        assert!(floors.admit("b", 100, || Ok(5000)).unwrap(), "each volume has its own floor");
+        assert!(floors.admit("a", 100, || Ok(1100)).unwrap());
+    }
 }

@@ -122,7 +122,7 @@ impl Header {
         self.field(CHECKSUM_AT) == self.checksum(body)
     }
 
-    pub(super) fn place(&mut self, offset: Offset, epoch: LeaderEpoch) {
+    pub(crate) fn place(&mut self, offset: Offset, epoch: LeaderEpoch) {
         self.set(0, &offset.0.to_be_bytes());
         self.set(EPOCH_AT, &epoch.0.to_be_bytes());
     }

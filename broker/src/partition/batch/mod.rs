@@ -36,7 +36,6 @@ pub enum BadBatch {
 pub struct Batch {
     header: Header,
     body: Bytes,
-    earliest: WallTime,
     /// This broker refused its producer's first batch, so an unknown producer must not start with this one.
     pub(super) follows_refusal: bool,
 }
@@ -65,14 +64,14 @@ impl Batch {
             return Err(BadBatch::Invalid("it has a producer id, and a negative epoch or sequence number"));
         }
         let plain = header.codec()?.decompress(&body, max_decompressed_bytes)?;
-        let (mut count, mut earliest, mut latest) = (0, WallTime(i64::MAX), NO_TIMESTAMP);
+        let (mut count, mut latest) = (0, NO_TIMESTAMP);
         for record in Records::new(&header, &plain) {
             let record = record?;
             if record.offset_delta != count {
                 return Err(BadBatch::Invalid("its records are not numbered from 0 in order"));
             }
             count = count.saturating_add(1);
-            (earliest, latest) = (earliest.min(record.timestamp), latest.max(record.timestamp));
+            latest = latest.max(record.timestamp);
         }
         if count != header.count() {
             return Err(BadBatch::Invalid("it does not hold as many records as it says"));
@@ -80,16 +79,11 @@ impl Batch {
         // Lookups by time and retention rely on this field, which some clients leave at -1.
         header.set_timestamp(latest, false, &body);
         drop(plain);
-        Ok(Self { header, body, earliest, follows_refusal: false })
+        Ok(Self { header, body, follows_refusal: false })
     }
 
     pub(super) fn header(&self) -> &Header {
         &self.header
-    }
-
-    /// The earliest and the latest of its records' timestamps.
-    pub(super) fn timestamps(&self) -> [WallTime; 2] {
-        [self.earliest, self.header.max_timestamp()]
     }
 
     pub(super) fn use_append_time(&mut self, now: WallTime) {

@@ -82,14 +82,17 @@ pub fn inspect(volume: &dyn Volume, folder: &Path, depth: Depth) -> Result<Inspe
             Ok(()) => {}
             Err(LogError::Damaged(damage)) => found.damage.push(damage),
             Err(error) if error.is_not_found() => {
-                // Retention, or a move, may be at work under us. It deletes oldest first, and records that it will.
-                let moved_on = numbers(volume, folder)?.first().is_none_or(|oldest| *oldest > number)
-                    && inspect_start(volume, folder)? > number;
-                if !moved_on {
-                    let path = segment_path(folder, number);
-                    found.damage.push(Damage { path, position: 0, problem: "the segment is missing".into() });
+                // Retention, or a move, may be at work under us. Either records what it will delete.
+                let (oldest, moved_on) =
+                    (numbers(volume, folder)?.first().copied(), first_needed(volume, folder)? > number);
+                if moved_on {
+                    break;
                 }
-                break;
+                let path = segment_path(folder, number);
+                found.damage.push(Damage { path, position: 0, problem: "the segment is missing".into() });
+                if oldest.is_none_or(|oldest| oldest > number) {
+                    break;
+                }
             }
             Err(error) => return Err(error),
         }
@@ -101,7 +104,7 @@ pub fn inspect(volume: &dyn Volume, folder: &Path, depth: Depth) -> Result<Inspe
 }
 
 /// The first segment that the log still needs, as of now.
-fn inspect_start(volume: &dyn Volume, folder: &Path) -> Result<SegmentNumber, LogError> {
+fn first_needed(volume: &dyn Volume, folder: &Path) -> Result<SegmentNumber, LogError> {
     let Some(last) = numbers(volume, folder)?.pop() else { return Ok(SegmentNumber(u64::MAX)) };
     let kept = Segment::open(volume, folder, last).and_then(|segment| {
         let mut walk = Walk::new(&segment)?;

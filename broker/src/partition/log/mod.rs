@@ -26,6 +26,7 @@ use super::batch::{self, Batch, NO_TIMESTAMP};
 use format::{Checkpoint, Contents, Prefix, Prologue};
 pub use inspect::{Depth, Inspection, Leftover, SegmentReport, inspect};
 pub use producers::{OutOfTurn, Stored};
+pub use relocation::partition_folder;
 pub(super) use relocation::{Copied, Stop};
 pub use salvage::{Salvage, rebuild, salvage};
 use view::Shelf;

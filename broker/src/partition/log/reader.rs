@@ -107,7 +107,7 @@ impl<'a> Reader<'a> {
         let range = self.fill(HEADER_LEN)?;
         let belongs = |header: &Header| {
             header.first_offset() == self.cursor.next_offset
-                && header.epoch().0 <= self.segment.header().writer.epoch.0
+                && header.epoch().0 == self.segment.header().writer.epoch.0
                 && self.cursor.position + header.len() as u64 <= self.cursor.frame_end
         };
         Header::read(&self.buffer[range]).filter(belongs).ok_or_else(|| self.damaged("a batch's header is broken"))

@@ -9,14 +9,22 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tenure_journal::fenced::{Claimant, Fence, Segment, discard_below, numbers, segment_path};
-use tenure_journal::ids::{LeaderEpoch, SegmentNumber, WallTime};
+use tenure_journal::ids::{LeaderEpoch, PartitionIndex, SegmentNumber, WallTime};
+use tenure_journal::state::Topic;
 use tenure_journal::volume::{Access, Volume};
-use tenure_journal::{During, LogError, codec};
+use tenure_journal::{During, Layout, LogError, codec};
 
 use super::format::Prologue;
 use super::{Log, View};
 
 const COPY_CHUNK_BYTES: u64 = 4 << 20;
+
+/// A partition's folder at stop `hop` of its route, on the volume that `layout` describes. Stop 0 is on the cluster's
+/// own volume. Each has a name of its own, since a folder that a log has left is closed for good.
+pub fn partition_folder(layout: &Layout, topic: &Topic, index: PartitionIndex, hop: usize) -> PathBuf {
+    let first = layout.partition(&topic.name, topic.id, index);
+    if hop == 0 { first } else { first.with_extension(hop.to_string()) }
+}
 
 /// One of the folders on a partition's route.
 #[derive(Clone, Debug)]
@@ -26,9 +34,12 @@ pub(crate) struct Stop {
     pub(crate) folder: PathBuf,
 }
 
-/// Every kept segment below this one has been copied.
+/// How far a copy has come: every kept segment below `next` is done.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Copied(SegmentNumber);
+pub(crate) struct Copied {
+    next: SegmentNumber,
+    bytes_before: u64,
+}
 
 impl Stop {
     fn last_segment(&self) -> Result<Option<Segment>, LogError> {
@@ -81,32 +92,41 @@ impl Log {
         })
     }
 
-    pub(crate) fn hop(&self) -> usize {
-        self.state.hop
-    }
-
     /// Seals what has been written, so that it can be copied.
     pub(crate) fn seal(&mut self, now: WallTime) -> Result<(), LogError> {
         self.roll(now)
     }
 
-    /// Hands over to `to`, which holds a copy of every sealed segment. Nothing has been appended since [`Self::seal`].
-    pub(crate) fn leave_for(mut self, to: &Stop, copied: Copied, now: WallTime) -> Result<Self, LogError> {
-        assert!(copied.0 == self.view.last() && self.segment_bytes() == 0, "a log moves only once all is copied");
+    /// Copies the rest, and hands over to `to`. If the copy fails, this log stays in charge and comes back with the
+    /// error. After any other failure, a new claim finds out which is in charge.
+    pub(crate) fn move_to(
+        mut self,
+        to: &Stop,
+        done: Copied,
+        now: WallTime,
+    ) -> Result<(Self, Result<(), LogError>), LogError> {
+        self.seal(now)?;
+        if let Err(error) = self.view.copy_to(to, done, || true) {
+            return Ok((self, Err(error)));
+        }
         let claimant = self.writer.segment().header().writer.clone();
         let mut prologue = self.prologue(now);
         prologue.state.hop = to.hop;
         self.writer.leave(codec::encode(&prologue))?;
-        Self::open_at(to, &claimant, now)
+        Ok((Self::open_at(to, &claimant, now)?, Ok(())))
     }
 }
 
 impl View {
+    pub(crate) fn bytes_since(&self, copied: Copied) -> u64 {
+        self.written_bytes().saturating_sub(copied.bytes_before)
+    }
+
     /// Copies the sealed segments from `done` on, for as long as `wanted` holds.
     pub(crate) fn copy_to(&self, to: &Stop, done: Copied, wanted: impl Fn() -> bool) -> Result<Copied, LogError> {
         to.volume.create_folder(&to.folder).during("create", &to.folder)?;
         let present = numbers(&*to.volume, &to.folder)?;
-        for number in self.sealed().filter(|number| *number >= done.0 && !present.contains(number)) {
+        for number in self.sealed().filter(|number| *number >= done.next && !present.contains(number)) {
             let (segment, cut) = self.segment(number)?;
             let temporary = to.folder.join(format!(".{}.tmp", to.volume.random_id()));
             let copied = copy(&segment, cut, to, &temporary, &wanted);
@@ -118,7 +138,7 @@ impl View {
         if let Some(last) = self.sealed().last() {
             Fence::open(&*to.volume, &to.folder, Access::WriteOrCreate)?.raise(last)?;
         }
-        Ok(Copied(self.last()))
+        Ok(Copied { next: self.last(), bytes_before: self.opening(self.last())?.bytes_before })
     }
 }
 

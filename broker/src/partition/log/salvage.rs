@@ -66,11 +66,14 @@ pub fn rebuild(
         if contents.prefix.first_offset != log.state.next || pending.len() >= CHUNK_BYTES {
             log.write_salvaged(&std::mem::take(&mut pending), now)?;
         }
-        for (header, _) in batch::split(contents.batches) {
+        for (mut header, body) in batch::split(contents.batches) {
+            // The history of epochs keeps the old one, for consumers that ask where it ended.
             log.state.epochs.begin(header.epoch(), header.first_offset());
+            header.place(header.first_offset(), LeaderEpoch(claimant.epoch.0));
             log.state.record(&header, contents.prefix.written);
+            pending.extend_from_slice(header.bytes());
+            pending.extend_from_slice(body);
         }
-        pending.extend_from_slice(contents.batches);
         Ok(())
     })?;
     log.write_salvaged(&pending, now)?;

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tenure_journal::LogError;
 use tenure_journal::fenced::{LogWriter, Predecessor, Segment};
 use tenure_journal::ids::{LeaderEpoch, Offset, SegmentNumber, WallTime};
 use tenure_journal::volume::Volume;
+use tenure_journal::{During, LogError};
 
 use super::epochs::Epochs;
 use super::format::{Checkpoint, Prologue};
@@ -28,6 +28,7 @@ pub struct View {
     end: u64,
     max_timestamp: WallTime,
     opening: Opening,
+    hop: usize,
     first_kept: SegmentNumber,
     offsets: Range<Offset>,
     epochs: Arc<Epochs>,
@@ -93,6 +94,7 @@ impl View {
             segment,
             end: writer.end(),
             max_timestamp: NO_TIMESTAMP,
+            hop: state.hop,
             first_kept: state.first_kept,
             offsets: state.start..state.next,
             epochs: Arc::new(state.epochs.clone()),
@@ -115,6 +117,15 @@ impl View {
     /// The offset at which the current leader epoch began.
     pub fn tenure_start(&self) -> Offset {
         self.epochs.current().1
+    }
+
+    /// Which stop of the partition's route holds the log.
+    pub(crate) fn hop(&self) -> usize {
+        self.hop
+    }
+
+    pub(crate) fn free_bytes(&self) -> Result<u64, LogError> {
+        self.shelf.volume.free_bytes(&self.shelf.folder).during("measure", &self.shelf.folder)
     }
 
     pub(crate) fn epoch_at(&self, offset: Offset) -> LeaderEpoch {

@@ -1,0 +1,222 @@
+//! Produce. Batches are queued in the order that they arrive, and the next request is read while they are synced.
+
+use std::collections::VecDeque;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::future::join_all;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::produce_request::TopicProduceData;
+use kafka_protocol::messages::produce_response::{
+    LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
+};
+use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
+use parking_lot::Mutex;
+use tenure_controller::topics::config::{Settings, TimestampType};
+use tenure_journal::fenced::MAX_PAYLOAD_LEN;
+use tenure_journal::ids::WallTime;
+
+use super::target::{self, Answer, Hints, Named, wire};
+use crate::api::{Context, Operation, Reply, text};
+use crate::partition::batch::{BadBatch, Batch, Header};
+use crate::partition::leader::{NotStored, Partition};
+use crate::partition::log::OutOfTurn;
+
+/// Whatever a topic allows, a batch must fit in a frame beside others and a checkpoint.
+const MAX_BATCH_BYTES: usize = MAX_PAYLOAD_LEN / 2;
+/// A batch up to this size, and not compressed, is checked without leaving the async thread.
+const QUICK_CHECK_BYTES: usize = 2 << 20;
+
+struct Refusal(ResponseError, Option<String>);
+
+impl From<ResponseError> for Refusal {
+    fn from(error: ResponseError) -> Self {
+        Self(error, None)
+    }
+}
+
+impl From<BadBatch> for Refusal {
+    fn from(bad: BadBatch) -> Self {
+        let error = match bad {
+            BadBatch::Corrupt(_) => ResponseError::CorruptMessage,
+            BadBatch::Invalid(_) | BadBatch::Compression(_) | BadBatch::Transactional => ResponseError::InvalidRecord,
+            BadBatch::Expands(_) => ResponseError::MessageTooLarge,
+        };
+        Self(error, Some(bad.to_string()))
+    }
+}
+
+impl From<NotStored> for Refusal {
+    fn from(why: NotStored) -> Self {
+        let error = match why {
+            NotStored::Closed(closed) => closed.into(),
+            NotStored::OutOfTurn(OutOfTurn::Epoch { .. }) => ResponseError::InvalidProducerEpoch,
+            NotStored::OutOfTurn(OutOfTurn::Sequence { .. }) => ResponseError::OutOfOrderSequenceNumber,
+            NotStored::NoSpace => ResponseError::KafkaStorageError,
+        };
+        Self(error, Some(why.to_string()))
+    }
+}
+
+/// The latest producers whose first batch for a partition was refused, say because it had yet to open.
+///
+/// A log takes an unknown producer at any sequence number. Were it to take the second batch, which is already on its
+/// way, then the retry of the first would be out of order for good.
+#[derive(Default)]
+pub(crate) struct FalseStarts {
+    hasher: RandomState,
+    recent: Mutex<VecDeque<u64>>,
+}
+
+/// One batch of an idempotent producer.
+#[derive(Clone, Copy)]
+struct Attempt {
+    key: u64,
+    is_first: bool,
+}
+
+impl FalseStarts {
+    const REMEMBERED: usize = 1024;
+
+    fn attempt(&self, topic: &TopicProduceData, index: i32, records: &[u8]) -> Option<Attempt> {
+        let stamp = Header::read(records)?.producer()?;
+        let key = self.hasher.hash_one((&topic.name, topic.topic_id, index, stamp.id, stamp.epoch));
+        Some(Attempt { key, is_first: stamp.first_sequence == 0 })
+    }
+
+    fn precede(&self, attempt: Option<Attempt>) -> bool {
+        attempt.is_some_and(|attempt| self.recent.lock().contains(&attempt.key))
+    }
+
+    fn note(&self, attempt: Option<Attempt>, was_stored: bool) {
+        let Some(Attempt { key, is_first: true }) = attempt else { return };
+        let mut recent = self.recent.lock();
+        recent.retain(|known| *known != key);
+        if !was_stored {
+            recent.truncate(Self::REMEMBERED - 1);
+            recent.push_front(key);
+        }
+    }
+}
+
+fn named(version: i16, topic: &TopicProduceData) -> Named<'_> {
+    if version >= 13 { Named::Id(topic.topic_id) } else { Named::Name(&topic.name) }
+}
+
+pub(super) async fn produce(cx: Context, mut request: ProduceRequest) -> Reply<ProduceResponse> {
+    let topics = &request.topic_data;
+    target::catch_up(&cx, &topics.iter().map(|topic| named(cx.version, topic)).collect::<Vec<_>>()).await;
+    let found: Vec<_> = topics
+        .iter()
+        .map(|topic| match request.acks {
+            -1..=1 => target::topic(&cx, named(cx.version, topic), Operation::Write),
+            _ => Err(ResponseError::InvalidRequiredAcks),
+        })
+        .collect();
+    let mut leading = Vec::new();
+    for (topic, found) in topics.iter().zip(&found) {
+        leading.extend(topic.partition_data.iter().map(|data| target::lead(&cx, found, data.index, -1)));
+    }
+    // Partitions that are still opening are waited for together.
+    let mut leaders = join_all(leading).await.into_iter();
+    let mut queued = Vec::new();
+    for (topic, found) in topics.iter().zip(&found) {
+        let settings = found.as_ref().map(|found| Settings::of(&found.config)).unwrap_or_default();
+        for (data, leader) in topic.partition_data.iter().zip(&mut leaders) {
+            let records = data.records.clone().unwrap_or_default();
+            let attempt = cx.node.storage.false_starts.attempt(topic, data.index, &records);
+            let outcome = enqueue(&cx, leader, records, &settings, attempt).await;
+            if outcome.is_err() {
+                cx.node.storage.false_starts.note(attempt, false);
+            }
+            queued.push((attempt, outcome));
+        }
+    }
+    request.topic_data.iter_mut().flat_map(|topic| &mut topic.partition_data).for_each(|data| data.records = None);
+    Reply::later(async move {
+        let mut outcomes = Vec::with_capacity(queued.len());
+        for (attempt, outcome) in queued {
+            outcomes.push(match outcome {
+                Ok(stored) => {
+                    let outcome = stored.await;
+                    cx.node.storage.false_starts.note(attempt, outcome.is_ok());
+                    outcome
+                }
+                Err(refusal) => Err(refusal),
+            });
+        }
+        match request.acks {
+            // Hanging up is the only way to make such a producer look for the leader again.
+            0 if outcomes.iter().any(Result::is_err) => Reply::Close,
+            0 => Reply::Silent,
+            _ => Reply::Now(respond(&cx, &request, outcomes)),
+        }
+    })
+}
+
+async fn enqueue(
+    cx: &Context,
+    leader: Answer<Arc<Partition>>,
+    records: Bytes,
+    settings: &Settings,
+    attempt: Option<Attempt>,
+) -> Result<impl Future<Output = Result<PartitionProduceResponse, Refusal>> + use<>, Refusal> {
+    let partition = leader?;
+    let limit = settings.max_message_bytes.min(MAX_BATCH_BYTES);
+    if records.len() > limit {
+        let why = format!("the batch has {} bytes, and max.message.bytes allows {limit}", records.len());
+        return Err(Refusal(ResponseError::MessageTooLarge, Some(why)));
+    }
+    let mut batch = check(cx, records).await?;
+    let has_append_time = settings.timestamp_type == TimestampType::LogAppendTime;
+    if has_append_time {
+        batch.use_append_time(WallTime::now());
+    }
+    batch.follows_refusal = cx.node.storage.false_starts.precede(attempt);
+    let stored = partition.append(batch, settings.into());
+    Ok(async move {
+        let stored = stored.await?;
+        Ok(PartitionProduceResponse::default()
+            .with_base_offset(wire(stored.offset))
+            .with_log_append_time_ms(if has_append_time { stored.timestamp.0 } else { -1 })
+            .with_log_start_offset(partition.view().map_or(-1, |view| wire(view.offsets().start))))
+    })
+}
+
+async fn check(cx: &Context, records: Bytes) -> Result<Batch, BadBatch> {
+    let storage = &cx.node.storage;
+    let limit = storage.config.max_decompressed_size.as_u64().min(i32::MAX as u64) as usize;
+    if records.len() <= QUICK_CHECK_BYTES && Header::read(&records).is_none_or(|header| !header.is_compressed()) {
+        return Batch::parse(&records, limit);
+    }
+    let _permit = storage.decompressing.acquire().await;
+    let checked = tokio::task::spawn_blocking(move || Batch::parse(&records, limit)).await;
+    checked.unwrap_or_else(|error| Err(BadBatch::Compression(error.to_string())))
+}
+
+fn respond(
+    cx: &Context,
+    request: &ProduceRequest,
+    outcomes: Vec<Result<PartitionProduceResponse, Refusal>>,
+) -> ProduceResponse {
+    let (mut response, mut hints, mut outcomes) = (ProduceResponse::default(), Hints::new(cx), outcomes.into_iter());
+    for topic in &request.topic_data {
+        let mut answered = TopicProduceResponse::default().with_name(topic.name.clone()).with_topic_id(topic.topic_id);
+        for (data, outcome) in topic.partition_data.iter().zip(&mut outcomes) {
+            let answer = outcome.unwrap_or_else(|Refusal(error, why)| {
+                let hint = (cx.version >= 10).then(|| hints.leader(named(cx.version, topic), data.index, error));
+                let leader = |(id, epoch)| LeaderIdAndEpoch::default().with_leader_id(id).with_leader_epoch(epoch);
+                PartitionProduceResponse::default()
+                    .with_error_code(error.code())
+                    .with_error_message(why.map(text))
+                    .with_base_offset(-1)
+                    .with_current_leader(hint.flatten().map(leader).unwrap_or_default())
+            });
+            answered.partition_responses.push(answer.with_index(data.index));
+        }
+        response.responses.push(answered);
+    }
+    let endpoint = |(id, host, port)| NodeEndpoint::default().with_node_id(id).with_host(host).with_port(port);
+    response.with_node_endpoints(hints.endpoints().map(endpoint).collect())
+}

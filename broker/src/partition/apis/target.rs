@@ -1,0 +1,131 @@
+//! From the partition that a request names to the one that this broker leads, or to the reason why not.
+
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::BrokerId;
+use kafka_protocol::protocol::StrBytes;
+use tenure_journal::LogError;
+use tenure_journal::ids::{LogId, Offset, PartitionId, PartitionIndex, TopicId};
+use tenure_journal::state::{ClusterState, Topic};
+use uuid::Uuid;
+
+use crate::api::{Context, Operation, Resource};
+use crate::partition::leader::{Closed, Partition};
+
+/// How long a request waits for this broker to apply a decision that its client has already heard of.
+const CATCH_UP: Duration = Duration::from_millis(250);
+
+pub(super) type Answer<T> = Result<T, ResponseError>;
+
+impl From<Closed> for ResponseError {
+    fn from(_: Closed) -> Self {
+        Self::NotLeaderOrFollower
+    }
+}
+
+pub(super) fn code<T>(answer: &Answer<T>) -> i16 {
+    answer.as_ref().err().map_or(0, ResponseError::code)
+}
+
+pub(super) fn wire(offset: Offset) -> i64 {
+    offset.0.cast_signed()
+}
+
+/// Later versions of a request name a topic by its id.
+#[derive(Clone, Copy)]
+pub(super) enum Named<'a> {
+    Name(&'a str),
+    Id(Uuid),
+}
+
+impl Named<'_> {
+    fn find(self, state: &ClusterState) -> Option<&Arc<Topic>> {
+        match self {
+            Self::Name(name) => state.topic_named(name),
+            Self::Id(id) => state.topic(TopicId(id)).filter(|topic| !topic.is_deleted()),
+        }
+    }
+}
+
+/// The topic, if the principal may do `operation` to it. A refusal by name does not say whether it exists.
+pub(super) fn topic(cx: &Context, named: Named<'_>, operation: Operation) -> Answer<Arc<Topic>> {
+    let found = named.find(&cx.node.state()).cloned();
+    let name = match (named, &found) {
+        (Named::Name(name), _) => name,
+        (Named::Id(_), Some(topic)) => topic.name.as_str(),
+        (Named::Id(_), None) => return Err(ResponseError::UnknownTopicId),
+    };
+    if !cx.allows(operation, Resource::Topic(name)) {
+        return Err(ResponseError::TopicAuthorizationFailed);
+    }
+    found.ok_or(ResponseError::UnknownTopicOrPartition)
+}
+
+/// Waits briefly if a topic is unknown here. It may have just been created through another broker.
+pub(super) async fn catch_up(cx: &Context, topics: &[Named<'_>]) {
+    cx.node.wait_for(CATCH_UP, |state| topics.iter().all(|named| named.find(state).is_some())).await;
+}
+
+pub(super) fn partition_id(topic: &Topic, index: i32) -> Answer<PartitionId> {
+    let index = u32::try_from(index).ok().filter(|index| *index < topic.partition_count());
+    let id = index.map(|index| PartitionId { topic: topic.id, index: PartitionIndex(index) });
+    id.ok_or(ResponseError::UnknownTopicOrPartition)
+}
+
+/// The partition, if this broker leads it at the epoch that the client believes in. A negative one means any.
+pub(super) async fn lead(cx: &Context, topic: &Answer<Arc<Topic>>, index: i32, epoch: i32) -> Answer<Arc<Partition>> {
+    let id = partition_id(topic.as_ref().map_err(|error| *error)?, index)?;
+    let partition = cx.node.leaders.partition(id).await.map_err(|_| ResponseError::NotLeaderOrFollower)?;
+    match u32::try_from(epoch).map(|epoch| epoch.cmp(&partition.epoch().0)) {
+        Ok(Ordering::Less) => Err(ResponseError::FencedLeaderEpoch),
+        Ok(Ordering::Greater) => Err(ResponseError::UnknownLeaderEpoch),
+        Ok(Ordering::Equal) | Err(_) => Ok(partition),
+    }
+}
+
+/// What to tell a client whose read failed.
+pub(super) async fn read_failure(partition: &Arc<Partition>, error: &LogError) -> ResponseError {
+    // A new leader's retention may have taken the file.
+    if let Err(closed) = partition.checked_view().await {
+        return closed.into();
+    }
+    // So may this one's, or a move. The client's retry reads a newer view.
+    if !error.is_not_found() {
+        partition.complain(error);
+    }
+    if matches!(error, LogError::Damaged(_)) { ResponseError::CorruptMessage } else { ResponseError::KafkaStorageError }
+}
+
+/// Where partitions have gone (KIP-951), which saves a client the Metadata request after a move.
+pub(super) struct Hints<'a> {
+    cx: &'a Context,
+    state: Arc<ClusterState>,
+    endpoints: BTreeMap<BrokerId, (StrBytes, i32)>,
+}
+
+impl<'a> Hints<'a> {
+    pub(super) fn new(cx: &'a Context) -> Self {
+        Self { cx, state: cx.node.state(), endpoints: BTreeMap::new() }
+    }
+
+    /// The leader and its epoch, if `error` is one that they explain.
+    pub(super) fn leader(&mut self, topic: Named<'_>, index: i32, error: ResponseError) -> Option<(BrokerId, i32)> {
+        if !matches!(error, ResponseError::NotLeaderOrFollower | ResponseError::FencedLeaderEpoch) {
+            return None;
+        }
+        let led = self.state.leadership(LogId::Partition(partition_id(topic.find(&self.state)?, index).ok()?))?;
+        let leader = led.leader?;
+        let id = BrokerId(leader.0.cast_signed());
+        self.endpoints.insert(id, self.cx.endpoint(&self.state, leader)?);
+        Some((id, led.epoch.0.cast_signed()))
+    }
+
+    /// The id, host and port of each leader that was named.
+    pub(super) fn endpoints(self) -> impl Iterator<Item = (BrokerId, StrBytes, i32)> {
+        self.endpoints.into_iter().map(|(id, (host, port))| (id, host, port))
+    }
+}

@@ -1,0 +1,54 @@
+//! The `[storage]` section of the configuration file.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use bytesize::ByteSize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use tenure_journal::ids::VolumeName;
+
+use super::volumes::OWN_VOLUME;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    /// With less than this free on a volume, Produce is refused there.
+    pub(super) free_space_floor: ByteSize,
+    /// Of one batch.
+    pub(super) max_decompressed_size: ByteSize,
+    pub(super) retention_check_interval_ms: NonZeroU32,
+    /// Where partitions can be moved to, besides the cluster's own volume.
+    #[serde(deserialize_with = "other_volumes")]
+    pub(super) volumes: BTreeMap<VolumeName, PathBuf>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            free_space_floor: ByteSize::mib(128),
+            max_decompressed_size: ByteSize::mib(128),
+            retention_check_interval_ms: const { NonZeroU32::new(30_000).unwrap() },
+            volumes: BTreeMap::new(),
+        }
+    }
+}
+
+impl Config {
+    /// Where each volume other than the cluster's own is mounted.
+    pub(crate) fn volume_roots(&self) -> Vec<PathBuf> {
+        self.volumes.values().cloned().collect()
+    }
+}
+
+fn other_volumes<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<VolumeName, PathBuf>, D::Error> {
+    let volumes = BTreeMap::<VolumeName, PathBuf>::deserialize(from)?;
+    if volumes.contains_key(OWN_VOLUME) {
+        return Err(D::Error::custom(format!("the volume name {OWN_VOLUME:?} is taken: it means the one at --data")));
+    }
+    match volumes.iter().find(|(_, root)| root.is_relative()) {
+        Some((name, root)) => Err(D::Error::custom(format!("volume {name} needs an absolute path, not {root:?}"))),
+        None => Ok(volumes),
+    }
+}
