@@ -1,11 +1,30 @@
 //! Who is controller, who is alive, and who leads what.
 //!
-//! This crate depends on `tenure-journal` alone among Tenure's. What a platform provides comes in through the traits
-//! in [`lease`], [`catalog`] and [`peers`].
+//! This crate depends on `tenure-journal` alone among Tenure's. In reading order:
+//!
+//! - [`lease`], [`catalog`] and [`peers`]: what a platform provides.
+//! - `election`, [`liveness`], [`placement`], [`topics`] and `core`: the decisions, with no clock of their own.
+//! - [`Plane`]: the workers that run them in each broker. [`message`] and [`heartbeat`]: how brokers talk.
+//! - [`users`]: KafkaUser, and the files that come from it.
 
 pub mod catalog;
+pub mod clock;
+mod core;
+mod election;
+mod file_lease;
+pub mod heartbeat;
 pub mod lease;
+pub mod liveness;
+pub mod message;
 pub mod peers;
 pub mod placement;
+mod plane;
+mod timeouts;
 pub mod topics;
 pub mod users;
+
+pub use crate::core::plan;
+pub use file_lease::FileLease;
+pub use message::Report;
+pub use plane::{Chore, Plane, Platform, Settings, Status};
+pub use timeouts::Timeouts;

@@ -144,10 +144,12 @@ impl Topic {
         self.partitions.len() as u32
     }
 
+    pub fn partition(&self, index: u32) -> PartitionId {
+        PartitionId { topic: self.id, index: PartitionIndex(index) }
+    }
+
     pub fn leaderships(&self) -> impl Iterator<Item = (PartitionId, Leadership)> + '_ {
-        (0..)
-            .zip(&self.partitions)
-            .map(|(index, led)| (PartitionId { topic: self.id, index: PartitionIndex(index) }, *led))
+        (0..).zip(&self.partitions).map(|(index, led)| (self.partition(index), *led))
     }
 }
 

@@ -1,0 +1,79 @@
+//! Time, and the workers that wait on it. A simulation supplies its own clock and runs the same workers.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+use tenure_journal::ids::WallTime;
+
+/// One reading of both clocks. Only `elapsed`, which never goes back, is used to judge anyone.
+#[derive(Clone, Copy, Debug)]
+pub struct Moment {
+    pub elapsed: Duration,
+    pub wall: WallTime,
+}
+
+pub trait Clock: Send + Sync {
+    fn now(&self) -> Moment;
+}
+
+#[derive(Debug)]
+pub struct SystemClock(Instant);
+
+impl Default for SystemClock {
+    fn default() -> Self {
+        Self(Instant::now())
+    }
+}
+
+impl Clock for SystemClock {
+    fn now(&self) -> Moment {
+        Moment { elapsed: self.0.elapsed(), wall: WallTime::now() }
+    }
+}
+
+/// Wakes one worker. Rings that come while it works count as one.
+#[derive(Debug, Default)]
+pub struct Bell {
+    rung: Mutex<bool>,
+    waiter: Condvar,
+}
+
+impl Bell {
+    pub fn ring(&self) {
+        *self.rung.lock() = true;
+        self.waiter.notify_one();
+    }
+
+    /// Whether it has rung since this was last asked.
+    pub fn answer(&self) -> bool {
+        std::mem::take(&mut *self.rung.lock())
+    }
+
+    fn wait(&self, timeout: Duration) {
+        let mut rung = self.rung.lock();
+        self.waiter.wait_while_for(&mut rung, |rung| !*rung, timeout);
+        *rung = false;
+    }
+}
+
+/// A job that may block. Each step says how long it can wait for its bell before it must run again.
+pub struct Worker {
+    pub name: &'static str,
+    pub bell: Arc<Bell>,
+    pub step: Box<dyn FnMut() -> Duration + Send>,
+}
+
+impl Worker {
+    /// Runs it on a thread of its own until the process ends.
+    pub fn spawn(mut self) -> std::io::Result<()> {
+        let thread = std::thread::Builder::new().name(self.name.into());
+        thread
+            .spawn(move || {
+                loop {
+                    self.bell.wait((self.step)())
+                }
+            })
+            .map(drop)
+    }
+}

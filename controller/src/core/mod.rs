@@ -1,0 +1,287 @@
+//! The controller's decisions for one term: a state machine with no I/O and no clock.
+
+mod assign;
+mod reports;
+#[cfg(test)]
+mod scenarios;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tenure_journal::decision::{Cause, Event, Evidence, Health, Reason, Succession};
+use tenure_journal::ids::*;
+use tenure_journal::state::ClusterState;
+use uuid::Uuid;
+
+use crate::catalog::TopicListing;
+use crate::clock::Moment;
+use crate::election::Mandate;
+use crate::liveness::Liveness;
+use crate::message::{Beat, Condition, Connection, Hello, Probe};
+use crate::timeouts::Timeouts;
+use crate::topics;
+use assign::Renewals;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Input {
+    Beat(Beat),
+    /// A broker's stream ended.
+    Disconnected(Hello),
+    /// A probe found this process gone.
+    Gone(Incarnation),
+    Catalog(Arc<TopicListing>),
+}
+
+/// A decision, less what the journal adds.
+pub(crate) type Draft = (Cause, Vec<Event>);
+
+pub(crate) struct Core {
+    me: NodeId,
+    timeouts: Timeouts,
+    rules: topics::Rules,
+    new_id: Box<dyn FnMut() -> Uuid + Send>,
+    liveness: Liveness,
+    connections: BTreeMap<NodeId, (Incarnation, Connection)>,
+    last_tick: Duration,
+    /// The last controller, if it let the Lease expire, and when its time to connect is up.
+    lapsed: Option<(NodeId, Duration)>,
+    /// In a new cluster, the ready peers that placement waits for, and until when.
+    awaited: Option<(BTreeSet<NodeId>, Duration)>,
+    /// Nobody is condemned for silence before this.
+    reprieve_until: Duration,
+}
+
+impl Core {
+    pub(crate) fn new(
+        me: NodeId,
+        timeouts: Timeouts,
+        rules: topics::Rules,
+        new_id: Box<dyn FnMut() -> Uuid + Send>,
+    ) -> Self {
+        let (liveness, connections) = (Liveness::new(timeouts), BTreeMap::new());
+        let (last_tick, reprieve_until) = Default::default();
+        Self {
+            me,
+            timeouts,
+            rules,
+            new_id,
+            liveness,
+            connections,
+            last_tick,
+            lapsed: None,
+            awaited: None,
+            reprieve_until,
+        }
+    }
+
+    /// The term's first decision. A controller that claims afresh within its term has no election to record.
+    pub(crate) fn begin(
+        &mut self,
+        state: &ClusterState,
+        mandate: &Mandate,
+        own: &Hello,
+        ready: BTreeSet<NodeId>,
+        now: Moment,
+    ) -> Option<Draft> {
+        self.last_tick = now.elapsed;
+        for (&broker, row) in state.brokers() {
+            self.liveness.watch(broker, row.health, row.last_seen, now.elapsed);
+        }
+        let mut events = Vec::new();
+        if state.cluster().is_none() {
+            events.push(Event::ClusterCreated { cluster: ClusterId((self.new_id)()) });
+            self.awaited = Some((ready, now.elapsed + self.timeouts.suspect));
+        }
+        if state.head().epoch == mandate.epoch {
+            return self.conclude(state, Cause::Balance, events, Renewals::new(), true);
+        }
+        let (name, incarnation) = (own.registration.name.clone(), own.registration.incarnation);
+        events.push(Event::ControllerElected { name, incarnation, succession: mandate.succession });
+        let mut renewals = Renewals::new();
+        events.extend(self.register(state, own, &mut renewals, now));
+        events.extend(self.liveness.beat(self.me, false, &Condition::Healthy, now));
+        match (
+            mandate.succession,
+            mandate.predecessor.and_then(|last| broker_of(state, last)).filter(|last| *last != self.me),
+        ) {
+            (Succession::Crashed, Some(last)) => events.extend(self.liveness.condemn(last, Evidence::RefusedDial)),
+            (Succession::Expired, Some(last)) => self.lapsed = Some((last, now.elapsed + self.timeouts.heartbeat)),
+            _ => {}
+        }
+        self.conclude(state, Cause::Election, events, renewals, true)
+    }
+
+    pub(crate) fn decide(&mut self, state: &ClusterState, input: &Input, now: Moment) -> Option<Draft> {
+        match input {
+            Input::Beat(beat) => self.hear(state, beat, now),
+            Input::Disconnected(hello) => {
+                let stream = (hello.registration.incarnation, hello.connection);
+                self.connections.retain(|_, known| *known != stream);
+                None
+            }
+            Input::Gone(incarnation) => {
+                let broker = broker_of(state, *incarnation).filter(|broker| *broker != self.me)?;
+                let died = self.liveness.condemn(broker, Evidence::RefusedDial)?;
+                self.conclude(state, Cause::RefusedDial { broker }, vec![died], Renewals::new(), false)
+            }
+            Input::Catalog(listing) => {
+                let events = topics::decide(state, listing, &self.rules, now.wall, &mut || TopicId((self.new_id)()));
+                let relocated = events.iter().filter_map(|event| match event {
+                    Event::PartitionRelocated { partition, .. } => {
+                        Some((LogId::Partition(*partition), (Reason::Relocated, LeaderEpoch(0))))
+                    }
+                    _ => None,
+                });
+                let renewals = relocated.collect();
+                self.conclude(state, Cause::Catalog, events, renewals, false)
+            }
+        }
+    }
+
+    /// Call it before anything else in each round, so that a stall of the controller's own is never blamed on others.
+    pub(crate) fn wake(&mut self, now: Duration) {
+        if now.saturating_sub(std::mem::replace(&mut self.last_tick, now))
+            > self.longest_sleep() + self.timeouts.heartbeat / 2
+        {
+            self.liveness.forgive(now);
+            self.lapsed = self.lapsed.map(|(last, _)| (last, now + self.timeouts.heartbeat));
+        }
+    }
+
+    /// The next decision that the passing of time causes. Call it until there is none.
+    pub(crate) fn tick(&mut self, state: &ClusterState, now: Moment) -> Option<Draft> {
+        let (me, reprieved) = (self.me, now.elapsed < self.reprieve_until);
+        let mut events =
+            self.liveness.tick(now.elapsed, |broker, to| broker != me && !(reprieved && to == Health::Dead));
+        if let Some((last, _)) = self.lapsed.take_if(|(_, until)| *until <= now.elapsed) {
+            events.extend(self.liveness.condemn(last, Evidence::LeaseExpired));
+        }
+        if !events.is_empty() {
+            return self.conclude(state, Cause::Silence, events, Renewals::new(), false);
+        }
+        if self.awaited.take_if(|(_, until)| *until <= now.elapsed).is_some() {
+            return self.conclude(state, Cause::Balance, events, Renewals::new(), true);
+        }
+        let due = state.tombstones().filter(|topic| topic.purge_at <= Some(now.wall));
+        let purges: Vec<_> = due.map(|topic| Event::TopicPurged { topic: topic.id }).collect();
+        (!purges.is_empty()).then_some((Cause::PurgeDue, purges))
+    }
+
+    pub(crate) fn is_isolated(&self, now: Duration) -> bool {
+        self.liveness.is_isolated(self.me, now)
+    }
+
+    pub(crate) fn reprieve(&mut self, until: Duration) {
+        self.reprieve_until = until;
+    }
+
+    /// How long until `tick` is due.
+    pub(crate) fn sleep(&self, now: Duration) -> Duration {
+        self.liveness.next_deadline(now).map_or(Duration::MAX, |deadline| deadline - now).min(self.longest_sleep())
+    }
+
+    fn longest_sleep(&self) -> Duration {
+        self.timeouts.heartbeat / 4
+    }
+
+    /// The brokers that the journal takes to be living and that have no stream here.
+    pub(crate) fn unconnected<'a>(&'a self, state: &'a ClusterState) -> impl Iterator<Item = Probe> + 'a {
+        let rows = state
+            .brokers()
+            .iter()
+            .filter(|(broker, row)| row.health != Health::Dead && !self.connections.contains_key(broker));
+        rows.map(|(_, row)| Probe {
+            address: row.registration.control_address.clone(),
+            incarnation: row.registration.incarnation,
+        })
+    }
+
+    pub(crate) fn phi(&self, now: Duration) -> BTreeMap<NodeId, f64> {
+        self.liveness.phi(now)
+    }
+
+    fn hear(&mut self, state: &ClusterState, beat: &Beat, now: Moment) -> Option<Draft> {
+        let (hello, incarnation) = (&beat.hello, beat.hello.registration.incarnation);
+        let broker = hello.registration.name.node_id();
+        let journalled = state.brokers().get(&broker).map(|row| row.registration.incarnation);
+        let is_successor = broker != self.me && (journalled.is_none() || journalled == hello.replaces);
+        let is_late = self
+            .connections
+            .get(&broker)
+            .is_some_and(|&(known, newest)| known == incarnation && newest > hello.connection);
+        if is_late || !(journalled == Some(incarnation) || is_successor) {
+            return None;
+        }
+        let mut renewals = Renewals::new();
+        let mut events = Vec::from_iter(self.register(state, hello, &mut renewals, now));
+        self.lapsed.take_if(|(last, _)| *last == broker);
+        events.extend(self.liveness.beat(broker, beat.periodic, &beat.condition, now));
+        let cause = if events.is_empty() { Cause::Report { broker } } else { Cause::Heartbeat { broker } };
+
+        let asked = reports::absorb(state, broker, &beat.reports, &mut events, &mut renewals);
+        for event in &events {
+            if let Event::BrokerRemoved { broker } = event {
+                self.liveness.remove(*broker);
+            }
+        }
+        self.conclude(state, asked.map_or(cause, |principal| Cause::Request { principal }), events, renewals, false)
+    }
+
+    fn register(&mut self, state: &ClusterState, hello: &Hello, renewals: &mut Renewals, now: Moment) -> Option<Event> {
+        let registration = &hello.registration;
+        let (broker, stream) = (registration.name.node_id(), (registration.incarnation, hello.connection));
+        if self.connections.insert(broker, stream) != Some(stream) {
+            self.liveness.reconnected(broker);
+        }
+        match state.brokers().get(&broker) {
+            Some(row) if row.registration == *registration => return None,
+            Some(_) => {
+                let inherited = state.leaderships().filter(|(_, led)| led.leader == Some(broker));
+                renewals.extend(inherited.map(|(log, _)| (log, (Reason::Restart, LeaderEpoch(0)))));
+            }
+            None => self.liveness.watch(broker, Health::Dead, now.wall, now.elapsed),
+        }
+        Some(Event::BrokerRegistered(Box::new((**registration).clone())))
+    }
+
+    /// Adds the assignments that `events` call for.
+    fn conclude(
+        &mut self,
+        state: &ClusterState,
+        cause: Cause,
+        mut events: Vec<Event>,
+        renewals: Renewals,
+        place_anyway: bool,
+    ) -> Option<Draft> {
+        let bears_on_placement = |event: &Event| {
+            use Event::*;
+            matches!(
+                event,
+                BrokerHealthChanged { .. }
+                    | TopicCreated { .. }
+                    | TopicExpanded { .. }
+                    | TopicDeleted { .. }
+                    | TopicAdopted { .. }
+            )
+        };
+        if place_anyway || !renewals.is_empty() || events.iter().any(bears_on_placement) {
+            let mut next = state.clone();
+            next.preview(state.head().sequence.next(), &events);
+            self.awaited.take_if(|(peers, _)| peers.iter().all(|peer| next.brokers().contains_key(peer)));
+            if self.awaited.is_none() {
+                events.extend(assign::assign(&next, renewals));
+            }
+        }
+        (!events.is_empty()).then_some((cause, events))
+    }
+}
+
+fn broker_of(state: &ClusterState, incarnation: Incarnation) -> Option<NodeId> {
+    state.brokers().iter().find(|(_, row)| row.registration.incarnation == incarnation).map(|(broker, _)| *broker)
+}
+
+/// The assignments that the controller would make in `state`, for asking what would move.
+pub fn plan(state: &ClusterState) -> Vec<Event> {
+    assign::assign(state, Renewals::new())
+}

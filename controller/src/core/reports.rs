@@ -1,0 +1,67 @@
+//! Turns what leaders report into events. A report that the journal already reflects adds nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tenure_journal::decision::{Event, Health, Reason};
+use tenure_journal::ids::{NodeId, SlotId};
+use tenure_journal::state::{ClusterState, Service};
+
+use super::assign::Renewals;
+use crate::message::Report;
+
+/// Returns the principal behind a request among them, if one took effect.
+pub(super) fn absorb(
+    state: &ClusterState,
+    broker: NodeId,
+    reports: &[Report],
+    events: &mut Vec<Event>,
+    renewals: &mut Renewals,
+) -> Option<String> {
+    let mut asked = None;
+    let mut reported_groups: BTreeMap<SlotId, &BTreeSet<String>> = BTreeMap::new();
+    for report in reports.iter().filter(|report| report.is_news(state, broker)) {
+        match report {
+            &Report::Opened { log, epoch, first_offset, took } => {
+                events.push(Event::Opened { log, broker, epoch, first_offset, took_us: took.as_micros() as u64 });
+            }
+            Report::OpenFailed { log, epoch, error } => {
+                events.push(Event::OpenFailed { log: *log, broker, epoch: *epoch, error: error.clone() })
+            }
+            Report::Fenced { log, by, .. } => drop(renewals.insert(*log, (Reason::Fenced, *by))),
+            Report::Groups { slot, groups, .. } => drop(reported_groups.insert(*slot, groups)),
+            Report::RemoveBroker { broker, principal } => {
+                events.push(Event::BrokerRemoved { broker: *broker });
+                asked = Some(principal.clone());
+            }
+        }
+    }
+    if !reported_groups.is_empty() {
+        let is_gone = |group: &&String| {
+            reported_groups.get(&SlotId::of_group(group)).is_some_and(|groups| !groups.contains(*group))
+        };
+        events.extend(state.groups().iter().filter(is_gone).map(|group| Event::GroupExpired { group: group.clone() }));
+        let appeared = reported_groups.values().flat_map(|groups| groups.difference(state.groups()));
+        events.extend(appeared.map(|group| Event::GroupAppeared { group: group.clone() }));
+    }
+    asked
+}
+
+impl Report {
+    /// Whether `broker`'s report still applies and may add something. A list of groups always may, while its
+    /// tenure lasts.
+    pub(crate) fn is_news(&self, state: &ClusterState, broker: NodeId) -> bool {
+        let current = self.tenure().and_then(|(log, epoch)| {
+            state.leadership(log).filter(|led| (led.leader, led.epoch) == (Some(broker), epoch))
+        });
+        match self {
+            Self::Opened { .. } => current.is_some_and(|led| led.service != Service::Opened),
+            Self::OpenFailed { .. } => current.is_some_and(|led| led.service != Service::Failed),
+            Self::Fenced { .. } | Self::Groups { .. } => current.is_some(),
+            Self::RemoveBroker { broker: removed, .. } => {
+                *removed != broker
+                    && state.brokers().get(removed).is_some_and(|row| row.health == Health::Dead)
+                    && state.leaderships().all(|(_, led)| led.leader != Some(*removed))
+            }
+        }
+    }
+}

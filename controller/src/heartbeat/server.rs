@@ -1,0 +1,91 @@
+//! The server on every broker. It takes heartbeat streams only while that broker is the controller.
+
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, watch};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::server::TcpIncoming;
+use tonic::{Request, Response, Status, Streaming};
+
+use super::wire::{self, proto};
+use super::{MAX_MESSAGE_LEN, Secret};
+use crate::message::Command;
+use crate::plane::Plane;
+
+/// The newest command, which supersedes any that a slow broker has yet to be sent; and how many hang-ups there have
+/// been, so that none is missed.
+pub(super) type Broadcast = (Option<Command>, u64);
+
+struct Control {
+    plane: Arc<Plane>,
+    broadcast: watch::Receiver<Broadcast>,
+}
+
+pub(super) async fn serve(
+    listener: tokio::net::TcpListener,
+    plane: Arc<Plane>,
+    secret: Secret,
+    broadcast: watch::Receiver<Broadcast>,
+) {
+    let service = proto::control_server::ControlServer::new(Control { plane, broadcast })
+        .max_decoding_message_size(MAX_MESSAGE_LEN);
+    let members_only = move |request: Request<()>| match secret.is_in(request.metadata()) {
+        true => Ok(request),
+        false => Err(Status::unauthenticated("the cluster's secret is missing or wrong")),
+    };
+    let served = tonic::transport::Server::builder()
+        .http2_keepalive_interval(Some(std::time::Duration::from_secs(30)))
+        .max_concurrent_streams(16)
+        .serve_with_incoming(
+            InterceptedService::new(service, members_only),
+            TcpIncoming::from(listener).with_nodelay(Some(true)),
+        );
+    if let Err(error) = served.await {
+        tracing::error!(%error, "the heartbeat server stopped");
+    }
+}
+
+#[tonic::async_trait]
+impl proto::control_server::Control for Control {
+    type HeartbeatStream = ReceiverStream<Result<proto::Command, Status>>;
+
+    async fn heartbeat(
+        &self,
+        request: Request<Streaming<proto::Beat>>,
+    ) -> Result<Response<Self::HeartbeatStream>, Status> {
+        let (plane, mut broadcast, mut beats) = (self.plane.clone(), self.broadcast.clone(), request.into_inner());
+        let (_, hang_ups) = *broadcast.borrow_and_update();
+        let greeting = plane.greeting().ok_or_else(|| Status::unavailable("this broker is not the controller"))?;
+        let (commands, outgoing) = mpsc::channel(1);
+        tokio::spawn(async move {
+            let mut hello = None;
+            let listen = async {
+                while let Some(beat) = beats.message().await.ok().flatten().and_then(wire::decode_beat) {
+                    hello = Some(beat.hello.clone());
+                    plane.on_beat(beat);
+                }
+            };
+            let speak = async {
+                let mut next = Some(greeting);
+                while let Some(command) = next
+                    && commands.send(Ok(command.into())).await.is_ok()
+                    && broadcast.changed().await.is_ok()
+                {
+                    let (command, count) = *broadcast.borrow_and_update();
+                    next = command.filter(|_| count == hang_ups);
+                }
+            };
+            tokio::select! { () = listen => {}, () = speak => {} }
+            hello.into_iter().for_each(|hello| plane.on_member_lost(hello));
+        });
+        Ok(Response::new(ReceiverStream::new(outgoing)))
+    }
+
+    async fn identify(&self, _: Request<proto::Empty>) -> Result<Response<proto::Identity>, Status> {
+        Ok(Response::new(proto::Identity {
+            name: self.plane.name().to_string(),
+            incarnation: self.plane.incarnation().to_string(),
+        }))
+    }
+}

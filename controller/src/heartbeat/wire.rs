@@ -1,0 +1,134 @@
+//! Messages to and from their protobuf form.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tenure_journal::decision::{Endpoint, Registration};
+use tenure_journal::ids::*;
+
+use crate::message::{Beat, Command, CommandKind, Condition, Connection, Hello, Report};
+use proto::report::News;
+
+#[allow(unreachable_pub, clippy::unwrap_used)]
+pub(super) mod proto {
+    tonic::include_proto!("tenure.heartbeat.v1");
+}
+
+impl From<Command> for proto::Command {
+    fn from(command: Command) -> Self {
+        let kind = match command.kind {
+            CommandKind::Ping => proto::command::Kind::Ping,
+            CommandKind::AssignmentChanged => proto::command::Kind::AssignmentChanged,
+        };
+        Self { kind: kind.into(), epoch: command.epoch.0, version: command.version.0 }
+    }
+}
+
+impl From<proto::Command> for Command {
+    fn from(command: proto::Command) -> Self {
+        let kind = match command.kind() {
+            proto::command::Kind::Ping => CommandKind::Ping,
+            proto::command::Kind::AssignmentChanged => CommandKind::AssignmentChanged,
+        };
+        Self { kind, epoch: ControllerEpoch(command.epoch), version: Sequence(command.version) }
+    }
+}
+
+pub(super) fn encode_beat(beat: Beat) -> proto::Beat {
+    let registration = &beat.hello.registration;
+    let endpoint = |endpoint: &Endpoint| proto::Endpoint {
+        listener: endpoint.listener.clone(),
+        host: endpoint.host.clone(),
+        port: endpoint.port.into(),
+    };
+    let hello = proto::Hello {
+        identity: Some(proto::Identity {
+            name: registration.name.to_string(),
+            incarnation: registration.incarnation.to_string(),
+        }),
+        control_address: registration.control_address.clone(),
+        endpoints: registration.endpoints.iter().map(endpoint).collect(),
+        reads_format: registration.reads_format.0.into(),
+        software_version: registration.software_version.clone(),
+        replaces: beat.hello.replaces.map(|replaced| replaced.to_string()),
+        connection: beat.hello.connection.0,
+    };
+    proto::Beat {
+        hello: Some(hello),
+        periodic: beat.periodic,
+        draining: beat.condition == Condition::Draining,
+        unhealthy: if let Condition::Unhealthy(why) = beat.condition { Some(why) } else { None },
+        applied: beat.applied.0,
+        reports: beat.reports.into_iter().map(encode_report).collect(),
+    }
+}
+
+/// `None` if it does not say who sent it. Reports of a kind that this build does not know are left out.
+pub(super) fn decode_beat(beat: proto::Beat) -> Option<Beat> {
+    let hello = beat.hello?;
+    let identity = hello.identity?;
+    let endpoint = |endpoint: proto::Endpoint| {
+        Some(Endpoint { listener: endpoint.listener, host: endpoint.host, port: endpoint.port.try_into().ok()? })
+    };
+    let registration = Registration {
+        name: identity.name.parse().ok()?,
+        incarnation: identity.incarnation.parse().ok()?,
+        control_address: hello.control_address,
+        endpoints: hello.endpoints.into_iter().map(endpoint).collect::<Option<_>>()?,
+        reads_format: FormatVersion(hello.reads_format.try_into().ok()?),
+        software_version: hello.software_version,
+    };
+    let replaces = hello.replaces.map(|replaced| replaced.parse()).transpose().ok()?;
+    let usual = if beat.draining { Condition::Draining } else { Condition::Healthy };
+    Some(Beat {
+        hello: Hello { registration: Arc::new(registration), replaces, connection: Connection(hello.connection) },
+        periodic: beat.periodic,
+        condition: beat.unhealthy.map_or(usual, Condition::Unhealthy),
+        applied: Sequence(beat.applied),
+        reports: beat.reports.into_iter().filter_map(decode_report).collect(),
+    })
+}
+
+fn encode_report(report: Report) -> proto::Report {
+    let (topic, index, epoch) = match report.tenure() {
+        Some((LogId::Partition(id), epoch)) => (Some(id.topic.to_string()), id.index.0, epoch.0),
+        Some((LogId::Slot(slot), epoch)) => (None, slot.0.into(), epoch.0),
+        None => (None, 0, 0),
+    };
+    let news = match report {
+        Report::Opened { first_offset, took, .. } => {
+            News::Opened(proto::Opened { first_offset: first_offset.0, took_us: took.as_micros() as u64 })
+        }
+        Report::OpenFailed { error, .. } => News::OpenFailed(error),
+        Report::Fenced { by, .. } => News::FencedBy(by.0),
+        Report::Groups { groups, .. } => News::Groups(proto::Groups { names: groups.into_iter().collect() }),
+        Report::RemoveBroker { broker, principal } => {
+            News::RemoveBroker(proto::RemoveBroker { broker: broker.0, principal })
+        }
+    };
+    proto::Report { topic, index, epoch, news: Some(news) }
+}
+
+fn decode_report(report: proto::Report) -> Option<Report> {
+    let (slot, epoch) = (report.index.try_into().ok().map(SlotId), LeaderEpoch(report.epoch));
+    let log = match report.topic {
+        Some(topic) => {
+            LogId::Partition(PartitionId { topic: topic.parse().ok()?, index: PartitionIndex(report.index) })
+        }
+        None => LogId::Slot(slot?),
+    };
+    Some(match report.news? {
+        News::Opened(opened) => Report::Opened {
+            log,
+            epoch,
+            first_offset: Offset(opened.first_offset),
+            took: Duration::from_micros(opened.took_us),
+        },
+        News::OpenFailed(error) => Report::OpenFailed { log, epoch, error },
+        News::FencedBy(by) => Report::Fenced { log, epoch, by: LeaderEpoch(by) },
+        News::Groups(groups) => Report::Groups { slot: slot?, epoch, groups: groups.names.into_iter().collect() },
+        News::RemoveBroker(removal) => {
+            Report::RemoveBroker { broker: NodeId(removal.broker), principal: removal.principal }
+        }
+    })
+}

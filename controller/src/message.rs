@@ -1,0 +1,125 @@
+//! What brokers and the controller say to each other.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tenure_journal::decision::Registration;
+use tenure_journal::ids::*;
+
+/// Who is speaking.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hello {
+    pub registration: Arc<Registration>,
+    /// The incarnation that the journal had under this name, and that the speaker has found to be gone. Only the
+    /// journal's incarnation and its successor are listened to, so a late beat from an earlier one changes nothing.
+    pub replaces: Option<Incarnation>,
+    pub connection: Connection,
+}
+
+/// Counts the streams that one incarnation has opened.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Connection(pub u64);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Condition {
+    #[default]
+    Healthy,
+    Draining,
+    Unhealthy(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Beat {
+    pub hello: Hello,
+    /// Sent by the clock, rather than because there was news. Only these feed φ.
+    pub periodic: bool,
+    pub condition: Condition,
+    pub applied: Sequence,
+    pub reports: Vec<Report>,
+}
+
+/// A broker repeats a report until the journal reflects it or it no longer applies.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Report {
+    Opened {
+        log: LogId,
+        epoch: LeaderEpoch,
+        first_offset: Offset,
+        took: Duration,
+    },
+    OpenFailed {
+        log: LogId,
+        epoch: LeaderEpoch,
+        error: String,
+    },
+    /// The leader needs an epoch above both its own and `by`.
+    Fenced {
+        log: LogId,
+        epoch: LeaderEpoch,
+        by: LeaderEpoch,
+    },
+    /// Every group that the slot has.
+    Groups {
+        slot: SlotId,
+        epoch: LeaderEpoch,
+        groups: BTreeSet<String>,
+    },
+    RemoveBroker {
+        broker: NodeId,
+        principal: String,
+    },
+}
+
+impl Report {
+    /// The tenure that it is about.
+    pub(crate) fn tenure(&self) -> Option<(LogId, LeaderEpoch)> {
+        match *self {
+            Self::Opened { log, epoch, .. } | Self::OpenFailed { log, epoch, .. } | Self::Fenced { log, epoch, .. } => {
+                Some((log, epoch))
+            }
+            Self::Groups { slot, epoch, .. } => Some((LogId::Slot(slot), epoch)),
+            Self::RemoveBroker { .. } => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Command {
+    pub kind: CommandKind,
+    pub epoch: ControllerEpoch,
+    pub version: Sequence,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CommandKind {
+    Ping,
+    AssignmentChanged,
+}
+
+/// A question to a control address: is this process still there?
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Probe {
+    pub address: String,
+    pub incarnation: Incarnation,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Present,
+    /// The connection was refused, or another process has the address.
+    Gone,
+    Silent,
+}
+
+/// The heartbeat transport. No call blocks; what comes back goes to the [`crate::Plane`].
+pub trait Network: Send + Sync {
+    /// Opens this broker's stream to the controller, in place of any earlier one.
+    fn connect(&self, address: &str, connection: Connection);
+    fn send(&self, beat: Beat);
+    /// Sends to every broker whose stream ends here.
+    fn push(&self, command: Command);
+    /// Ends every stream that ends here.
+    fn hang_up(&self);
+    fn probe(&self, probe: Probe);
+}

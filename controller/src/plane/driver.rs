@@ -1,0 +1,243 @@
+//! While this broker is controller: feeds the core, appends what it decides, then tells the brokers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tenure_journal::decision::{Cause, Event, Health, Resignation};
+use tenure_journal::fenced::{Claimant, Header};
+use tenure_journal::ids::{ControllerEpoch, Sequence, WallTime};
+use tenure_journal::state::{ClusterState, Service};
+use tenure_journal::{Journal, LogError};
+
+use super::Plane;
+use super::housekeeper::Decided;
+use crate::catalog::TopicListing;
+use crate::core::{Core, Draft, Input};
+use crate::election::Mandate;
+use crate::message::{Command, CommandKind, Network};
+
+pub(super) struct Driver {
+    plane: Arc<Plane>,
+    network: Arc<dyn Network>,
+    term: Option<Term>,
+    /// Since when the journal has not been writable, and when to try again.
+    trouble: Option<(Duration, Duration)>,
+    /// The Lease has been offered, and no peer has been heard since.
+    offered: bool,
+}
+
+struct Term {
+    epoch: ControllerEpoch,
+    journal: Journal,
+    claimed: Arc<Header>,
+    core: Core,
+    /// The newest listing that the core has yet to see.
+    listing: Arc<Mutex<Option<Arc<TopicListing>>>>,
+    _watch: Box<dyn Send>,
+    committed: Sequence,
+    /// Times never go back within a term, whatever the clock does.
+    last_time: WallTime,
+    ping_at: Duration,
+    draining_since: Option<Duration>,
+}
+
+impl Term {
+    fn stage(&mut self, draft: Option<Draft>, time: WallTime) -> bool {
+        let Some((cause, events)) = draft else { return false };
+        self.last_time = self.last_time.max(time);
+        let decision = self.journal.stage(self.last_time, cause, events);
+        let (head, events) = (self.journal.state().head(), decision.events.len());
+        tracing::debug!(sequence = %head.sequence, cause = ?decision.cause, events, "decided");
+        true
+    }
+}
+
+impl Driver {
+    pub(super) fn new(plane: Arc<Plane>, network: Arc<dyn Network>) -> Self {
+        Self { plane, network, term: None, trouble: None, offered: false }
+    }
+
+    pub(super) fn step(&mut self) -> Duration {
+        let (mandate, timeouts) = (self.plane.facts.lock().mandate, self.plane.settings.timeouts);
+        if let Some(term) = self.term.take_if(|term| mandate.is_none_or(|mandate| mandate.epoch != term.epoch)) {
+            tracing::info!(epoch = %term.epoch, "no longer the controller");
+            self.end_term();
+        }
+        let Some(mandate) = mandate else {
+            self.trouble = None;
+            return Duration::from_secs(3600);
+        };
+        if let Some(wait) =
+            self.trouble.and_then(|(_, retry_at)| retry_at.checked_sub(self.plane.now())).filter(|wait| !wait.is_zero())
+        {
+            return wait;
+        }
+        let outcome = self.term.take().map_or_else(|| self.begin(&mandate), Ok).and_then(|mut term| {
+            let sleep = self.round(&mut term)?;
+            self.term = Some(term);
+            Ok(sleep)
+        });
+        let error = match outcome {
+            Ok(sleep) => {
+                self.trouble = None;
+                return sleep;
+            }
+            Err(error) => error,
+        };
+        self.end_term();
+        let now = self.plane.now();
+        let since = self.trouble.map_or(now, |(since, _)| since);
+        match error {
+            LogError::Superseded { epoch, .. } => self.give_up(mandate.epoch.max(ControllerEpoch(epoch.0)), &error),
+            LogError::Io { .. } if now - since < timeouts.volume_stall => {
+                tracing::warn!(%error, "the journal cannot be written; claiming it afresh")
+            }
+            _ => self.give_up(mandate.epoch, &error),
+        }
+        let pause = (now - since).clamp(Duration::from_millis(10), timeouts.heartbeat.max(Duration::from_millis(10)));
+        self.trouble = Some((since, now + pause));
+        pause
+    }
+
+    fn give_up(&self, epoch: ControllerEpoch, error: &LogError) {
+        tracing::warn!(%error, "giving up the Lease");
+        self.plane.step_down(epoch);
+    }
+
+    /// Brokers whose stream ends look at the Lease at once, and repeat their reports to whoever answers next.
+    fn end_term(&self) {
+        self.plane.facts.lock().decided = None;
+        self.network.hang_up();
+    }
+
+    fn begin(&self, mandate: &Mandate) -> Result<Term, LogError> {
+        let (plane, settings) = (&self.plane, &self.plane.settings);
+        let claimant =
+            Claimant { name: plane.name().clone(), incarnation: plane.incarnation(), epoch: mandate.epoch.into() };
+        let cursor = plane.facts.lock().cursor.clone();
+        let journal = Journal::claim(settings.volume.clone(), &settings.layout.folders(), &claimant, &cursor)?;
+        tracing::info!(epoch = %mandate.epoch, succession = ?mandate.succession, "elected controller");
+
+        let listing = Arc::new(Mutex::new(None));
+        let (slot, bell) = (listing.clone(), plane.bells.driver.clone());
+        let _watch = settings.platform.catalog.watch_topics(Box::new(move |newest| {
+            *slot.lock() = Some(newest);
+            bell.ring();
+        }));
+        let volume = settings.volume.clone();
+        let mut core =
+            Core::new(plane.name().node_id(), settings.timeouts, settings.rules, Box::new(move || volume.random_id()));
+        let ready =
+            settings.platform.peers.current().into_iter().filter(|peer| peer.ready).map(|peer| peer.name.node_id());
+        let now = settings.clock.now();
+        let first = core.begin(journal.state(), mandate, &plane.hello(), ready.collect(), now);
+
+        let (head, claimed) = (journal.state().head(), Arc::new(journal.segment().clone()));
+        let last_time = if head.epoch == mandate.epoch { head.time } else { now.wall };
+        let (committed, ping_at) = Default::default();
+        let mut term = Term {
+            epoch: mandate.epoch,
+            journal,
+            claimed,
+            core,
+            listing,
+            _watch,
+            committed,
+            last_time,
+            ping_at,
+            draining_since: None,
+        };
+        term.stage(first, now.wall);
+        Ok(term)
+    }
+
+    /// Decides on all that is waiting, and commits it with one write. Returns how long it may then sleep.
+    fn round(&mut self, term: &mut Term) -> Result<Duration, LogError> {
+        let plane = self.plane.clone();
+        let (settings, me) = (&plane.settings, plane.name().node_id());
+        let now = settings.clock.now();
+        term.core.wake(now.elapsed);
+        let inputs = std::mem::take(&mut plane.facts.lock().inputs);
+        let listing = term.listing.lock().take();
+        let mut lost_a_stream = false;
+        for input in inputs.into_iter().chain(listing.map(Input::Catalog)) {
+            match &input {
+                Input::Beat(beat) if beat.hello.registration.name.node_id() != me => self.offered = false,
+                Input::Disconnected(_) => lost_a_stream = true,
+                _ => {}
+            }
+            let draft = term.core.decide(term.journal.state(), &input, now);
+            term.stage(draft, now.wall);
+        }
+        if !self.offered && term.core.is_isolated(now.elapsed) {
+            tracing::warn!("every peer is silent, so this controller may be the one cut off; offering the Lease");
+            let until = now.elapsed + settings.timeouts.renew;
+            (self.offered, plane.facts.lock().offer_until) = (true, until);
+            term.core.reprieve(until);
+            plane.bells.seat.ring();
+        }
+        while {
+            let draft = term.core.tick(term.journal.state(), now);
+            term.stage(draft, now.wall)
+        } {}
+        let resigns = self.has_drained(term, now.elapsed);
+        if resigns {
+            term.stage(
+                Some((Cause::Resignation, vec![Event::ControllerResigned { reason: Resignation::Draining }])),
+                now.wall,
+            );
+        }
+
+        let ping_due = now.elapsed >= term.ping_at;
+        if ping_due || lost_a_stream {
+            term.core.unconnected(term.journal.state()).for_each(|probe| self.network.probe(probe));
+        }
+        self.commit(term)?;
+        if ping_due {
+            // An idle controller appends nothing, so it would not otherwise notice being deposed.
+            term.journal.check()?;
+            self.network.push(Command { kind: CommandKind::Ping, epoch: term.epoch, version: term.committed });
+            term.ping_at = now.elapsed + settings.timeouts.heartbeat;
+            plane.facts.lock().phi = term.core.phi(now.elapsed);
+        }
+        if resigns {
+            plane.step_down(term.epoch);
+        }
+        let now = plane.now();
+        Ok(term.core.sleep(now).min(term.ping_at.saturating_sub(now)))
+    }
+
+    fn commit(&self, term: &mut Term) -> Result<(), LogError> {
+        let (plane, head) = (&self.plane, term.journal.state().head());
+        if head.sequence == term.committed {
+            return Ok(());
+        }
+        let started = plane.now();
+        term.journal.commit()?;
+        (plane.settings.on_commit)(plane.now().saturating_sub(started));
+        term.committed = head.sequence;
+        self.network.push(Command { kind: CommandKind::AssignmentChanged, epoch: term.epoch, version: head.sequence });
+        plane.bells.follower.ring();
+        tracing::info!(sequence = %head.sequence, hash = %head.hash, "journal head");
+
+        let (state, segment) = (Arc::new(term.journal.state().clone()), term.journal.segment().number);
+        plane.facts.lock().decided = Some(Decided { claimed: term.claimed.clone(), segment, state });
+        plane.bells.housekeeper.ring();
+        Ok(())
+    }
+
+    /// A draining controller stays until what it gave away has been opened, so that the journal records it.
+    fn has_drained(&self, term: &mut Term, now: Duration) -> bool {
+        let state: &ClusterState = term.journal.state();
+        let health = |broker| state.brokers().get(&broker).map(|row| row.health);
+        if health(self.plane.name().node_id()) != Some(Health::Draining) {
+            return false;
+        }
+        let waited = now - *term.draining_since.get_or_insert(now);
+        let is_opening = state
+            .leaderships()
+            .any(|(_, led)| led.service == Service::Unreported && led.leader.and_then(health) == Some(Health::Alive));
+        !is_opening || waited >= self.plane.settings.timeouts.drain / 4
+    }
+}

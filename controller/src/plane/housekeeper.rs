@@ -1,0 +1,117 @@
+//! The controller's work that no decision waits for: `assignment.json`, snapshots, and the folders of purged topics.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tenure_journal::assignment::{Assignment, Publisher};
+use tenure_journal::fenced::{self, Header};
+use tenure_journal::ids::{SegmentId, SegmentNumber, Sequence};
+use tenure_journal::state::ClusterState;
+use tenure_journal::volume::Volume;
+use tenure_journal::{LogError, snapshot};
+
+use super::Plane;
+
+/// The least time between two rounds, which coalesces a burst of decisions.
+const REST: Duration = Duration::from_millis(50);
+const ROUND: Duration = Duration::from_secs(1);
+
+/// The newest state that this controller has committed.
+#[derive(Clone)]
+pub(super) struct Decided {
+    pub claimed: Arc<Header>,
+    pub segment: SegmentNumber,
+    pub state: Arc<ClusterState>,
+}
+
+pub(super) struct Housekeeper {
+    plane: Arc<Plane>,
+    publisher: Option<(SegmentId, Publisher)>,
+    rendered: (Sequence, String),
+    rest_until: Duration,
+    last_complaint: String,
+}
+
+impl Housekeeper {
+    pub(super) fn new(plane: Arc<Plane>) -> Self {
+        let (rendered, rest_until, last_complaint) = Default::default();
+        Self { plane, publisher: None, rendered, rest_until, last_complaint }
+    }
+
+    pub(super) fn step(&mut self) -> Duration {
+        let (plane, started) = (self.plane.clone(), self.plane.now());
+        if started < self.rest_until {
+            return self.rest_until - started;
+        }
+        let Some(decided) = plane.facts.lock().decided.clone() else {
+            (self.publisher, self.rendered) = Default::default();
+            return Duration::from_secs(3600);
+        };
+        let settings = &plane.settings;
+        let done = [
+            self.publish(&decided),
+            snapshot::restore(&settings.volume, &settings.layout.folders(), decided.segment),
+            self.purge(),
+        ];
+        settings.platform.chore.iter().for_each(|chore| chore(&decided.state));
+
+        let failures =
+            done.into_iter().filter_map(Result::err).filter(|error| !matches!(error, LogError::Fenced { .. }));
+        let complaint = failures.map(|error| error.to_string()).collect::<Vec<_>>().join("; ");
+        if complaint != self.last_complaint && !complaint.is_empty() {
+            tracing::warn!(error = complaint, "housekeeping failed, and will be tried again");
+        }
+        self.last_complaint = complaint;
+        // However large the cluster, this takes at most about a fifth of a core.
+        let now = plane.now();
+        self.rest_until = now + ((now - started) * 4).clamp(REST, ROUND * 5);
+        ROUND
+    }
+
+    fn publish(&mut self, decided: &Decided) -> Result<(), LogError> {
+        let (settings, term) = (&self.plane.settings, decided.claimed.id);
+        let publisher = match self.publisher.take() {
+            Some((began, publisher)) if began == term => publisher,
+            _ => Publisher::begin(settings.volume.clone(), &settings.layout, &decided.claimed)?,
+        };
+        let (_, publisher) = self.publisher.insert((term, publisher));
+        let version = decided.state.head().sequence;
+        if self.rendered.0 != version {
+            self.rendered = (version, Assignment::of(&decided.state).to_json());
+        } else if publisher.holds(&self.rendered.1) {
+            return Ok(());
+        }
+        publisher.publish(&self.rendered.1, decided.segment)
+    }
+
+    fn purge(&self) -> Result<(), LogError> {
+        let settings = &self.plane.settings;
+        loop {
+            let Some(topic) = self.plane.facts.lock().purged.pop_front() else { return Ok(()) };
+            let mut layouts = std::iter::once(&settings.layout).chain(&settings.other_volumes);
+            if let Err(error) =
+                layouts.try_for_each(|layout| remove_topic(&*settings.volume, &layout.topic(&topic.name, topic.id)))
+            {
+                self.plane.facts.lock().purged.push_back(topic);
+                return Err(error);
+            }
+        }
+    }
+}
+
+/// Removes what Tenure put in a topic's folder. A folder that holds anything else stays.
+fn remove_topic(volume: &dyn Volume, folder: &Path) -> Result<(), LogError> {
+    let is_partition = |name: &&String| name.split('.').all(|part| part.parse::<u32>().is_ok());
+    for partition in volume.names(folder)?.iter().filter(is_partition).map(|name| folder.join(name)) {
+        let names = volume.names(&partition)?;
+        names
+            .iter()
+            .filter(|name| fenced::is_log_file(name))
+            .try_for_each(|name| volume.discard(&partition.join(name)))?;
+        let _ = volume.discard(&partition.join(".config.json")).map(|()| volume.remove_folder(&partition));
+    }
+    volume.discard(&folder.join(".config.json"))?;
+    let _ = volume.remove_folder(folder);
+    Ok(())
+}

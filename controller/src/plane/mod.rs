@@ -1,0 +1,292 @@
+//! One broker's share of the control plane: four workers, and the facts that they tell each other.
+//!
+//! [`seat`] runs the election. [`member`] beats to whoever is controller. While that is this broker, [`driver`]
+//! appends the core's decisions and [`housekeeper`] does what must stay off their path. Each can block for ever on
+//! the volume or the lease store without stopping the others.
+
+mod driver;
+mod housekeeper;
+mod member;
+mod outbox;
+mod seat;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tenure_journal::decision::Registration;
+use tenure_journal::ids::{BrokerName, ControllerEpoch, Incarnation, NodeId, Sequence};
+use tenure_journal::state::{ClusterState, Topic};
+use tenure_journal::volume::Volume;
+use tenure_journal::{Cursor, Layout};
+
+use crate::catalog::Catalog;
+use crate::clock::{Bell, Clock, Worker};
+use crate::core::Input;
+use crate::election::Mandate;
+use crate::lease::{LeaseRecord, LeaseStore};
+use crate::message::{Answer, Beat, Command, CommandKind, Condition, Connection, Hello, Network, Probe, Report};
+use crate::peers::Peers;
+use crate::timeouts::Timeouts;
+use crate::topics;
+
+/// Inputs that may wait for the driver. Past this, beats are dropped; their reports are repeated.
+const MAX_INPUTS: usize = 16_384;
+/// Purged topics remembered, in case the controller dies before it has removed their folders.
+const MAX_PURGED: usize = 10_000;
+
+/// What a platform provides.
+#[derive(Clone)]
+pub struct Platform {
+    pub lease: Arc<dyn LeaseStore>,
+    pub catalog: Arc<dyn Catalog>,
+    pub peers: Arc<dyn Peers>,
+    /// Run about once a second by the controller, off the decision path.
+    pub chore: Option<Chore>,
+}
+
+pub type Chore = Arc<dyn Fn(&ClusterState) + Send + Sync>;
+
+pub struct Settings {
+    pub registration: Arc<Registration>,
+    /// The journal's incarnation for this name when the broker started, which it found to be gone.
+    pub replaces: Option<Incarnation>,
+    pub timeouts: Timeouts,
+    pub rules: topics::Rules,
+    pub volume: Arc<dyn Volume>,
+    pub layout: Layout,
+    /// Other volumes that may hold a purged topic's folders.
+    pub other_volumes: Vec<Layout>,
+    pub platform: Platform,
+    pub clock: Arc<dyn Clock>,
+    /// Why the broker is unhealthy, if it is. It must not block.
+    pub ailment: Box<dyn Fn() -> Option<String> + Send + Sync>,
+    /// Told how long each journal commit took.
+    pub on_commit: Box<dyn Fn(Duration) + Send + Sync>,
+}
+
+pub struct Plane {
+    settings: Settings,
+    facts: Mutex<Facts>,
+    bells: Bells,
+}
+
+#[derive(Default)]
+struct Bells {
+    seat: Arc<Bell>,
+    member: Arc<Bell>,
+    driver: Arc<Bell>,
+    housekeeper: Arc<Bell>,
+    follower: Arc<Bell>,
+}
+
+/// Never locked across I/O.
+#[derive(Default)]
+struct Facts {
+    cursor: Arc<Cursor>,
+    purged: VecDeque<Arc<Topic>>,
+    draining: bool,
+
+    lease: Option<LeaseRecord>,
+    vacant_since: Option<Duration>,
+    mandate: Option<Mandate>,
+    /// The highest epoch at which this broker is known to be no longer controller.
+    ended: ControllerEpoch,
+    offer_until: Duration,
+
+    replaces: Option<Incarnation>,
+    twin: Option<String>,
+    outbox: outbox::Outbox,
+    stream: member::Stream,
+    crashed: Option<(ControllerEpoch, Incarnation)>,
+    answers: BTreeMap<Incarnation, Answer>,
+    announced: Sequence,
+    stale_commands: u64,
+
+    inputs: VecDeque<Input>,
+    decided: Option<housekeeper::Decided>,
+    phi: BTreeMap<NodeId, f64>,
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Status {
+    pub condition: Condition,
+    pub is_controller: bool,
+    /// It is the controller, or the Lease still says so.
+    pub holds_lease: bool,
+    pub reaches_controller: bool,
+    /// For how long the Lease has been seen to have no holder.
+    pub vacant_for: Duration,
+    /// The newest decision that a controller has announced.
+    pub announced: Sequence,
+    pub stale_commands: u64,
+    /// The address of a running broker that has taken this one's name.
+    pub twin: Option<String>,
+    /// Empty unless it is the controller.
+    pub phi: BTreeMap<NodeId, f64>,
+}
+
+impl Plane {
+    /// `cursor` is how far the broker has followed the journal.
+    pub fn new(settings: Settings, cursor: Arc<Cursor>) -> Arc<Self> {
+        let facts = Facts { cursor, replaces: settings.replaces, ..Facts::default() };
+        Arc::new(Self { settings, facts: Mutex::new(facts), bells: Bells::default() })
+    }
+
+    pub fn workers(self: &Arc<Self>, network: &Arc<dyn Network>) -> [Worker; 4] {
+        let worker = |name, bell: &Arc<Bell>, step| Worker { name, bell: bell.clone(), step };
+        let mut seat = seat::Seat::new(self.clone());
+        let mut member = member::Member::new(self.clone(), network.clone());
+        let mut driver = driver::Driver::new(self.clone(), network.clone());
+        let mut housekeeper = housekeeper::Housekeeper::new(self.clone());
+        [
+            worker("election", &self.bells.seat, Box::new(move || seat.step())),
+            worker("heartbeat", &self.bells.member, Box::new(move || member.step())),
+            worker("controller", &self.bells.driver, Box::new(move || driver.step())),
+            worker("housekeeper", &self.bells.housekeeper, Box::new(move || housekeeper.step())),
+        ]
+    }
+
+    /// Rung when a controller says that the journal has grown.
+    pub fn follower_bell(&self) -> Arc<Bell> {
+        self.bells.follower.clone()
+    }
+
+    /// The broker has followed the journal this far, and saw these topics purged on the way.
+    pub fn followed(&self, cursor: Arc<Cursor>, purged: Vec<Arc<Topic>>) {
+        let mut facts = self.facts.lock();
+        if cursor.epoch() > facts.cursor.epoch() {
+            self.bells.seat.ring();
+        }
+        facts.cursor = cursor;
+        facts.purged.extend(purged);
+        let excess = facts.purged.len().saturating_sub(MAX_PURGED);
+        facts.purged.drain(..excess);
+        self.bells.member.ring();
+    }
+
+    pub fn report(&self, report: Report) {
+        self.facts.lock().outbox.put(report);
+        self.bells.member.ring();
+    }
+
+    pub fn drain(&self) {
+        self.facts.lock().draining = true;
+        self.bells.member.ring();
+    }
+
+    pub fn status(&self) -> Status {
+        let (condition, now) = (self.condition(), self.now());
+        let facts = self.facts.lock();
+        let holder = facts.lease.as_ref().and_then(|lease| lease.holder.as_ref()?.incarnation);
+        Status {
+            condition,
+            is_controller: facts.mandate.is_some(),
+            holds_lease: facts.mandate.is_some() || holder == Some(self.incarnation()),
+            reaches_controller: facts.stream.is_established(),
+            vacant_for: facts.vacant_since.map_or(Duration::ZERO, |since| now.saturating_sub(since)),
+            announced: facts.announced,
+            stale_commands: facts.stale_commands,
+            twin: facts.twin.clone(),
+            phi: if facts.mandate.is_some() { facts.phi.clone() } else { BTreeMap::new() },
+        }
+    }
+
+    pub fn name(&self) -> &BrokerName {
+        &self.settings.registration.name
+    }
+
+    pub fn incarnation(&self) -> Incarnation {
+        self.settings.registration.incarnation
+    }
+
+    /// The first command for a stream that has just arrived, or `None` if this broker is not the controller.
+    pub fn greeting(&self) -> Option<Command> {
+        let facts = self.facts.lock();
+        Some(Command {
+            kind: CommandKind::Ping,
+            epoch: facts.mandate?.epoch,
+            version: facts.cursor.state().head().sequence,
+        })
+    }
+
+    pub fn on_beat(&self, beat: Beat) {
+        self.tell_driver(Input::Beat(beat));
+    }
+
+    /// The stream on which a broker last said `hello` has ended.
+    pub fn on_member_lost(&self, hello: Hello) {
+        self.tell_driver(Input::Disconnected(hello));
+    }
+
+    pub fn on_command(&self, connection: Connection, command: Command) {
+        let now = self.now();
+        let mut facts = self.facts.lock();
+        let floor =
+            facts.cursor.epoch().max(facts.lease.as_ref().map_or(ControllerEpoch(0), |lease| lease.transitions));
+        if command.epoch < floor {
+            facts.stale_commands += 1;
+            tracing::warn!(epoch = %command.epoch, current = %floor, "rejected a command from a deposed controller");
+            return;
+        }
+        facts.stream.heard(connection, command.epoch, now);
+        facts.announced = facts.announced.max(command.version);
+        if facts.announced > facts.cursor.state().head().sequence {
+            self.bells.follower.ring();
+        }
+    }
+
+    /// This broker's own stream to the controller has ended, or could not be opened.
+    pub fn on_stream_lost(&self, connection: Connection) {
+        self.facts.lock().stream.lost(connection);
+        self.bells.follower.ring();
+        self.bells.member.ring();
+    }
+
+    pub fn on_answer(&self, probe: &Probe, answer: Answer) {
+        self.facts.lock().answers.insert(probe.incarnation, answer);
+        self.bells.member.ring();
+        if answer == Answer::Gone {
+            self.tell_driver(Input::Gone(probe.incarnation));
+        }
+    }
+
+    fn tell_driver(&self, input: Input) {
+        let mut facts = self.facts.lock();
+        if facts.mandate.is_some() && facts.inputs.len() < MAX_INPUTS {
+            facts.inputs.push_back(input);
+            self.bells.driver.ring();
+        }
+    }
+
+    /// Ends this broker's term at `epoch`, and any earlier. The seat then releases the Lease.
+    fn step_down(&self, epoch: ControllerEpoch) {
+        let mut facts = self.facts.lock();
+        facts.ended = facts.ended.max(epoch);
+        facts.mandate.take_if(|mandate| mandate.epoch <= epoch);
+        [&self.bells.seat, &self.bells.driver, &self.bells.member].into_iter().for_each(|bell| bell.ring());
+    }
+
+    fn condition(&self) -> Condition {
+        match (self.settings.ailment)() {
+            Some(why) => Condition::Unhealthy(why),
+            None if self.facts.lock().draining => Condition::Draining,
+            None => Condition::Healthy,
+        }
+    }
+
+    fn hello(&self) -> Hello {
+        let facts = self.facts.lock();
+        Hello {
+            registration: self.settings.registration.clone(),
+            replaces: facts.replaces,
+            connection: facts.stream.connection(),
+        }
+    }
+
+    fn now(&self) -> Duration {
+        self.settings.clock.now().elapsed
+    }
+}

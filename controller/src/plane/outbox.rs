@@ -1,0 +1,66 @@
+//! Reports on their way to the controller: at most one about each thing, repeated until the journal answers it.
+
+use std::collections::BTreeMap;
+
+use tenure_journal::ids::{LogId, NodeId, SlotId};
+use tenure_journal::state::ClusterState;
+
+use crate::message::Report;
+
+/// Keeps a beat well under the transport's size limit.
+const MAX_PER_BEAT: usize = 8192;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Subject {
+    Log(LogId),
+    Groups(SlotId),
+    Broker(NodeId),
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Outbox {
+    waiting: BTreeMap<Subject, Report>,
+    sent: BTreeMap<Subject, Report>,
+}
+
+impl Outbox {
+    pub(super) fn put(&mut self, report: Report) {
+        let subject = match report {
+            Report::Opened { log, .. } | Report::OpenFailed { log, .. } | Report::Fenced { log, .. } => {
+                Subject::Log(log)
+            }
+            Report::Groups { slot, .. } => Subject::Groups(slot),
+            Report::RemoveBroker { broker, .. } => Subject::Broker(broker),
+        };
+        let epoch = |report: &Report| report.tenure().map(|(_, epoch)| epoch);
+        if self.waiting.get(&subject).or(self.sent.get(&subject)).is_none_or(|known| epoch(known) <= epoch(&report)) {
+            self.sent.remove(&subject);
+            self.waiting.insert(subject, report);
+        }
+    }
+
+    pub(super) fn has_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    pub(super) fn take(&mut self) -> Vec<Report> {
+        let taken: Vec<_> = std::iter::from_fn(|| self.waiting.pop_first()).take(MAX_PER_BEAT).collect();
+        self.sent.extend(taken.iter().cloned());
+        taken.into_iter().map(|(_, report)| report).collect()
+    }
+
+    /// Forgets what no longer applies, and queues again what `state` does not yet show.
+    pub(super) fn review(&mut self, state: &ClusterState, me: NodeId) {
+        let mut journalled = [0; SlotId::COUNT as usize];
+        state.groups().iter().for_each(|group| journalled[usize::from(SlotId::of_group(group).0)] += 1);
+        // A list of groups is kept even once it is shown, since an older one may still be on its way to the journal.
+        let is_shown = |report: &Report| match report {
+            Report::Groups { slot, groups, .. } => {
+                journalled.get(usize::from(slot.0)) == Some(&groups.len()) && groups.is_subset(state.groups())
+            }
+            _ => false,
+        };
+        self.sent.retain(|_, report| report.is_news(state, me));
+        self.waiting.extend(self.sent.extract_if(.., |_, report| !is_shown(report)));
+    }
+}
