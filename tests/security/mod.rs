@@ -1,4 +1,5 @@
 //! Logins, ACLs and the requests that change them, with real clients.
+#![cfg(test)]
 
 mod admin;
 mod issuer;

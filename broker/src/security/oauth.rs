@@ -40,8 +40,8 @@ struct Key {
 impl Issuer {
     pub(super) fn new(config: &OauthConfig) -> Result<Self, String> {
         let url = Url::parse(&config.jwks_url).map_err(|error| format!("oauth.jwks_url: {error}"))?;
-        // The HTTP client takes the process's provider. An error here means that there is one already.
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        // The HTTP client panics unless the process has a crypto provider, and this installs the one that is built in.
+        drop(rustls::ClientConfig::builder());
         let client = Client::builder().timeout(FETCH_TIMEOUT).redirect(reqwest::redirect::Policy::none());
         let client = match (url.scheme(), &config.jwks_ca) {
             ("https", None) => client,

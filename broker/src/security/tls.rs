@@ -2,7 +2,6 @@
 
 use std::fmt::Write;
 use std::path::Path;
-use std::sync::Arc;
 
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -77,7 +76,6 @@ fn certificates(path: &Path, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>,
 }
 
 fn build(config: &TlsConfig, pem: &Pem) -> Result<ServerConfig, String> {
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
     let clients = match config.client_ca.as_deref().zip(pem.client_ca.as_deref()) {
         None => WebPkiClientVerifier::no_client_auth(),
         Some((path, pem)) => {
@@ -85,7 +83,7 @@ fn build(config: &TlsConfig, pem: &Pem) -> Result<ServerConfig, String> {
             for certificate in certificates(path, pem)? {
                 roots.add(certificate).map_err(|error| format!("{}: {error}", path.display()))?;
             }
-            let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build();
+            let verifier = WebPkiClientVerifier::builder(roots.into()).build();
             verifier.map_err(|error| format!("{}: {error}", path.display()))?
         }
     };
@@ -93,9 +91,9 @@ fn build(config: &TlsConfig, pem: &Pem) -> Result<ServerConfig, String> {
     // The parser's own error may quote the file.
     let key = PrivateKeyDer::from_pem_slice(&pem.key)
         .map_err(|_| format!("{} does not hold an unencrypted PEM private key", config.key.display()))?;
-    ServerConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .and_then(|builder| builder.with_client_cert_verifier(clients).with_single_cert(chain, key))
+    ServerConfig::builder()
+        .with_client_cert_verifier(clients)
+        .with_single_cert(chain, key)
         .map_err(|error| format!("cannot use {} with {}: {error}", config.certificate.display(), config.key.display()))
 }
 
