@@ -14,7 +14,7 @@ use tenure_journal::ids::{ControllerEpoch, WallTime};
 use crate::connection::{Connection, answered, describe};
 use crate::resources::written_by;
 
-const NAME: &str = "tenure-controller";
+pub(crate) const NAME: &str = "tenure-controller";
 const ADDRESS: &str = "kafka.tenure.dev/control-address";
 const INCARNATION: &str = "kafka.tenure.dev/incarnation";
 /// One request that hangs must leave time for another before the Lease expires.

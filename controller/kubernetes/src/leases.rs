@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::str::FromStr;
 use std::time::Duration;
 use std::{fmt, thread};
 
@@ -11,17 +12,42 @@ use kube::Api;
 use kube::api::{Patch, PatchParams};
 use kube::runtime::watcher;
 use serde_json::json;
+use tenure_controller::catalog::resource::is_object_name;
 use tenure_controller::lease::Observer;
 use tokio::time::Instant;
 
 use crate::connection::{Connection, describe};
-use crate::watch;
+use crate::{controller_lease, watch};
 
 const RENEW: Duration = Duration::from_secs(2);
 const DURATION: Duration = Duration::from_secs(6);
 
-/// Renews the Lease `name` for `host`, for ever. It blocks.
-pub fn keep(connection: &Connection, name: &str, host: &str) -> ! {
+/// A host name that, in lower case, can name a Lease.
+#[derive(Clone, Debug)]
+pub struct Host(String);
+
+impl Host {
+    fn lease(&self) -> String {
+        self.0.trim_end_matches('.').to_ascii_lowercase()
+    }
+}
+
+impl FromStr for Host {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let host = Self(text.into());
+        match host.lease().as_str() {
+            controller_lease::NAME => Err("that Lease is the brokers' own"),
+            name if is_object_name(name) => Ok(host),
+            _ => Err("use up to 253 letters, digits, '-' and '.', as in a host name"),
+        }
+    }
+}
+
+/// Renews a host's Lease for ever. It blocks.
+pub fn keep(connection: &Connection, host: &Host) -> ! {
+    let (name, host) = (&host.lease(), &host.0);
     let api: Api<Lease> = Api::namespaced(connection.client.clone(), &connection.namespace);
     let params = PatchParams::apply("tenure-lease-agent").force();
     let mut renewing = false;

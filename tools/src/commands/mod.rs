@@ -1,8 +1,13 @@
 //! One file for each subcommand.
 
+mod apply;
 mod completions;
+mod crds;
+mod delete;
 mod diff;
+mod lease;
 mod log;
+mod operator;
 mod plan;
 mod replay;
 mod verify;
@@ -12,6 +17,16 @@ use std::process::ExitCode;
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
+    /// Run the Kubernetes operator
+    Operator(operator::Args),
+    /// Create or change topics and users, on the embedded platform
+    Apply(apply::Args),
+    /// Delete topics and users, on the embedded platform
+    Delete(delete::Args),
+    /// Print the CustomResourceDefinitions
+    Crds,
+    /// Keep a Kubernetes Lease for a host, or watch Leases
+    Lease(lease::Args),
     /// What happened?
     Log(log::Args),
     /// Who led a partition or a group, why did that change, and for how long was it unserved?
@@ -31,6 +46,11 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Operator(args) => operator::run(args),
+            Self::Apply(args) => apply::run(args),
+            Self::Delete(args) => delete::run(args),
+            Self::Crds => crds::run(),
+            Self::Lease(args) => lease::run(args),
             Self::Log(args) => Ok(log::run(args)),
             Self::Why(args) => Ok(why::run(args)),
             Self::Replay(args) => Ok(replay::run(args)),

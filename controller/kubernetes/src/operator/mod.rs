@@ -6,20 +6,24 @@ mod cluster;
 mod topics;
 mod users;
 
+use std::io;
 use std::sync::Arc;
 
 use tenure_controller::topics::Rules;
 use tenure_journal::Layout;
 use tenure_journal::volume::Volume;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
 use crate::connection::Connection;
 
 pub(crate) use cluster::{ClusterSpec, ClusterStatus};
 
-/// Blocks for ever, unless one of its parts panics.
-pub fn run(connection: &Connection, volume: Arc<dyn Volume>, layout: Layout, rules: Rules) {
+/// Blocks until SIGTERM. Every write that it makes is atomic, so it has nothing to finish first.
+pub fn run(connection: &Connection, volume: Arc<dyn Volume>, layout: Layout, rules: Rules) -> io::Result<()> {
     connection.runtime.block_on(async {
+        // The first process of a container ignores any signal that it has no handler for.
+        let mut terminated = signal(SignalKind::terminate())?;
         let mut parts = JoinSet::new();
         parts.spawn(cluster::run(connection.client.clone(), connection.namespace.clone()));
         parts.spawn_blocking({
@@ -28,6 +32,9 @@ pub fn run(connection: &Connection, volume: Arc<dyn Volume>, layout: Layout, rul
         });
         let connection = connection.clone();
         parts.spawn_blocking(move || topics::run(&connection, volume, layout, rules));
-        parts.join_next().await;
-    });
+        tokio::select! {
+            _ = terminated.recv() => Ok(()),
+            _ = parts.join_next() => Err(io::Error::other("a part of the operator has stopped")),
+        }
+    })
 }

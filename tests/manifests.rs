@@ -1,0 +1,88 @@
+//! `tenure apply` and `tenure delete`, on the embedded platform.
+
+use std::fs;
+
+use crate::harness::{Cluster, Ran, wait_until};
+use crate::kubernetes::topic_event;
+
+fn object(kind: &str, metadata: &str, spec: &str) -> String {
+    format!("---\napiVersion: kafka.tenure.dev/v1alpha1\nkind: {kind}\nmetadata: {{{metadata}}}\nspec: {{{spec}}}\n")
+}
+
+fn topic(name: &str, spec: &str) -> String {
+    object("KafkaTopic", &format!("name: {name}"), spec)
+}
+
+#[track_caller]
+fn submit(cluster: &Cluster, command: &[&str], manifest: impl AsRef<[u8]>) -> Ran {
+    let file = cluster.scratch().join("manifest.yaml");
+    fs::write(&file, manifest).unwrap();
+    cluster.tenure(&[command, &["-f", file.to_str().unwrap()]].concat())
+}
+
+#[test]
+fn a_bad_manifest_gets_one_clear_error_and_touches_nothing() {
+    let cluster = Cluster::new(0);
+    submit(&cluster, &["apply"], topic("orders", "partitions: 3")).success();
+    let catalog = || fs::read(cluster.data.join("__cluster/catalog.json")).unwrap();
+    let before = catalog();
+    let secret = |rest: &str| format!("---\n{{apiVersion: v1, kind: Secret, metadata: {{name: s}}, {rest}}}\n");
+    for (bad, says) in [
+        (topic("a", "partition: 3"), "spec has no field \"partition\""),
+        (topic("a", "partitions: three"), "spec.partitions: invalid type"),
+        (topic("a", "partitions: 0"), "partitions, not 0"),
+        (topic("a", "partitions: 999999"), "more than its limit"),
+        (topic("a", "config: {cleanup.policy: compact}"), "compacted topics are not supported"),
+        (topic("a", "topicName: ../a"), "not a valid topic name"),
+        (topic("a", "topicName: orders"), "belongs to the KafkaTopic orders"),
+        (topic("Orders_v2", ""), "spec.topicName"),
+        (topic("good", ""), "KafkaTopic good appears twice"),
+        (topic("a", "").replace("tenure.dev/v1alpha1", "strimzi.io/v1beta2"), "needs kafka.tenure.dev/v1alpha1"),
+        (object("Deployment", "name: a", ""), "its kind is \"Deployment\""),
+        (object("KafkaUser", "name: a", "authentication: {type: magic}"), "magic"),
+        (object("KafkaUser", "name: a", "authorization: {acls: [{resource: {type: cluster}}]}"), "no operation"),
+        (secret("data: {password: hunter2!}"), "not base64"),
+        (secret("stringData: {password: 'hunter2}"), "line"),
+    ] {
+        let error = submit(&cluster, &["apply"], topic("good", "") + &bad).failure();
+        assert!(error.contains(says) && !error.contains("hunter2") && error.lines().count() == 1, "{bad}: {error}");
+    }
+    assert!(submit(&cluster, &["apply"], "# nothing\n").failure().contains("no objects"));
+    assert!(submit(&cluster, &["apply"], b"\xff\xfek\0").failure().contains("not UTF-8"));
+    let error = submit(&cluster, &["delete"], topic("orders", "") + &topic("typo", "")).failure();
+    assert!(error.contains("KafkaTopic typo does not exist"), "{error}");
+
+    let from_windows = format!("\u{feff}{}---\n", topic("orders", "partitions: 3")).replace('\n', "\r\n");
+    assert_eq!(submit(&cluster, &["apply"], from_windows).success(), "KafkaTopic orders unchanged\n");
+    assert_eq!(catalog(), before);
+}
+
+#[test]
+fn a_deleted_topic_can_be_adopted_until_it_is_purged() {
+    let cluster = Cluster::start(1);
+    let manifest = topic("orders", "partitions: 2, config: {retention.ms: 6.048e+08}");
+    let user = object("KafkaUser", "name: alice", "authentication: {type: scram-sha-512}");
+    let said = submit(&cluster, &["apply"], manifest.clone() + &user).success();
+    assert_eq!(said, "KafkaTopic orders created\nKafkaUser alice created\n");
+    let id = topic_event(&cluster, "topicCreated", "orders")["topicId"].as_str().unwrap().to_owned();
+    let folder = cluster.data.join(format!("topics/orders-{id}"));
+    for (file, says) in [(folder.join(".config.json"), "\"604800000\""), (cluster.data.join("__cluster/credentials.json"), "alice")] {
+        wait_until("the controller to reconcile", || fs::read_to_string(&file).is_ok_and(|text| text.contains(says)));
+    }
+    let orders = cluster.topic("orders", 2);
+    let load = orders.load();
+    load.wait_for_progress();
+    let acked = load.finish();
+    assert!(submit(&cluster, &["apply"], topic("orders", "partitions: 1")).failure().contains("cannot shrink to 1"));
+
+    submit(&cluster, &["delete"], &manifest).success();
+    topic_event(&cluster, "topicDeleted", "orders");
+    let annotated = format!("name: orders, annotations: {{kafka.tenure.dev/topic-id: '{id}'}}");
+    submit(&cluster, &["apply"], object("KafkaTopic", &annotated, "")).success();
+    topic_event(&cluster, "topicAdopted", "orders");
+    orders.assert_holds(&acked);
+
+    submit(&cluster, &["delete", "--purge"], &manifest).success();
+    topic_event(&cluster, "topicPurged", "orders");
+    wait_until("the purged topic's folder to go", || !folder.exists());
+}

@@ -1,0 +1,7 @@
+apiVersion: v2
+name: tenure
+description: Kafka-protocol brokers on one shared volume, with no quorum to run
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.27.0-0"

@@ -1,0 +1,104 @@
+{{- $broker := list . "broker" -}}
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: {{ .Release.Name }}
+  {{- include "tenure.metadata" $broker | nindent 2 }}
+spec:
+  replicas: {{ .Values.brokers }}
+  serviceName: {{ .Release.Name }}-brokers
+  # All start at once. An update still replaces one at a time, waiting for each to be ready.
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels:
+      {{- include "tenure.selector" $broker | nindent 6 }}
+  template:
+    metadata:
+      {{- include "tenure.podMetadata" $broker | nindent 6 }}
+    spec:
+      {{- include "tenure.pod" $broker | nindent 6 }}
+      terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "tenure.selector" $broker | nindent 14 }}
+      containers:
+        - {{- include "tenure.container" $broker | nindent 10 }}
+          args:
+            - broker
+            - --service={{ .Release.Name }}-brokers
+            - --advertise=$(MY_POD_NAME).{{ .Release.Name }}-brokers.$(TENURE_NAMESPACE).svc
+            - --listen={{ .Values.bindAddress }}:9092
+            - --control-listen={{ .Values.bindAddress }}:9094
+            - --http-listen={{ .Values.bindAddress }}:8080
+          ports:
+            - {name: kafka, containerPort: 9092}
+            - {name: control, containerPort: 9094}
+            - {name: http, containerPort: 8080}
+            {{- range .Values.externalListeners }}
+            - {containerPort: {{ .port }}}
+            {{- end }}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 1
+            failureThreshold: 300
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 2
+          # An unhealthy broker has lost its partitions long before this restarts it.
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 12
+          resources: {{ toJson .Values.resources }}
+          volumeMounts:
+            {{- include "tenure.mounts" . | nindent 12 }}
+            {{- range .Values.externalListeners }}
+            - {name: tls-{{ .name }}, mountPath: /etc/tls/{{ .name }}, readOnly: true}
+            {{- end }}
+            {{- range .Values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+      volumes:
+        {{- include "tenure.volumes" . | nindent 8 }}
+        {{- range .Values.externalListeners }}
+        - name: tls-{{ .name }}
+          secret: {secretName: {{ $.Release.Name }}-{{ .name }}-tls}
+        {{- end }}
+        {{- range .Values.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ .Release.Name }}-config
+  {{- include "tenure.metadata" $broker | nindent 2 }}
+data:
+  config.toml: {{ include "tenure.config" . | toJson }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ .Release.Name }}
+  {{- include "tenure.metadata" $broker | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "tenure.selector" $broker | nindent 6 }}
+---
+{{ include "tenure.account" $broker }}
+rules:
+  # Kubernetes cannot limit `create` by name.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [tenure-controller], verbs: [get, patch]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+  - {apiGroups: [kafka.tenure.dev], resources: [kafkatopics], verbs: [get, list, watch, create, update, delete]}
+  - {apiGroups: [kafka.tenure.dev], resources: [kafkatopics/status], verbs: [update]}
+  - {apiGroups: [kafka.tenure.dev], resources: [kafkausers], verbs: [get, list, create, update]}

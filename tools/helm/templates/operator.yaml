@@ -1,0 +1,40 @@
+{{- if .Values.operator.enabled -}}
+{{- $operator := list . "operator" -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ .Release.Name }}-operator
+  {{- include "tenure.metadata" $operator | nindent 2 }}
+spec:
+  # credentials.json and acls.json have one writer.
+  replicas: 1
+  strategy: {type: Recreate}
+  selector:
+    matchLabels:
+      {{- include "tenure.selector" $operator | nindent 6 }}
+  template:
+    metadata:
+      {{- include "tenure.podMetadata" $operator | nindent 6 }}
+    spec:
+      {{- include "tenure.pod" $operator | nindent 6 }}
+      containers:
+        - {{- include "tenure.container" $operator | nindent 10 }}
+          args: [operator]
+          resources: {{ toJson .Values.operator.resources }}
+          volumeMounts:
+            {{- include "tenure.mounts" . | nindent 12 }}
+      volumes:
+        {{- include "tenure.volumes" . | nindent 8 }}
+---
+{{ include "tenure.account" $operator }}
+rules:
+  - {apiGroups: [kafka.tenure.dev], resources: [kafkatopics], verbs: [list, watch, patch]}
+  - {apiGroups: [kafka.tenure.dev], resources: [kafkausers, kafkaclusters], verbs: [list, watch]}
+  - apiGroups: [kafka.tenure.dev]
+    resources: [kafkatopics/status, kafkausers/status, kafkaclusters/status]
+    verbs: [update]
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [services], verbs: [list, create, patch, delete]}
+  - {apiGroups: [cert-manager.io], resources: [certificates], verbs: [list, create, patch, delete]}
+  - {apiGroups: [gateway.networking.k8s.io], resources: [tlsroutes], verbs: [list, create, patch, delete]}
+{{- end }}

@@ -1,0 +1,75 @@
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow, ensure};
+use bytesize::ByteSize;
+use tenure_controller::catalog::FileCatalog;
+use tenure_controller::catalog::manifest::Manifest;
+use tenure_controller::topics::Rules;
+use tenure_journal::volume::RealVolume;
+use tenure_journal::{Layout, Tailer};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    manifests: Manifests,
+}
+
+/// What `apply` and `delete` act on.
+#[derive(Debug, clap::Args)]
+pub(super) struct Manifests {
+    /// KafkaTopic, KafkaUser and Secret objects in YAML or JSON; - for stdin
+    #[arg(short, long, alias = "filename", value_name = "FILE", required = true)]
+    file: Vec<PathBuf>,
+    /// The cluster's volume
+    #[arg(long, value_name = "DIR")]
+    data: PathBuf,
+}
+
+impl Manifests {
+    pub(super) fn read(&self) -> anyhow::Result<Manifest> {
+        let mut manifest = Manifest::default();
+        for path in &self.file {
+            let read = text(path).and_then(|text| manifest.read(&text).map_err(|error| anyhow!(error)));
+            read.with_context(|| path.display().to_string())?;
+        }
+        Ok(manifest)
+    }
+
+    pub(super) fn volume(&self) -> anyhow::Result<(Arc<RealVolume>, Layout)> {
+        let volume = RealVolume::at(&self.data).with_context(|| format!("cannot use {}", self.data.display()))?;
+        Ok((Arc::new(volume), Layout::new(&self.data)))
+    }
+}
+
+fn text(path: &Path) -> anyhow::Result<String> {
+    let source: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let mut bytes = Vec::new();
+    source.take(Manifest::MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= Manifest::MAX_BYTES, "it is larger than {}", ByteSize(Manifest::MAX_BYTES));
+    String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')).context("it is not UTF-8 text")
+}
+
+/// The change has been made, whether or not anyone reads about it.
+pub(super) fn say(lines: &[String]) -> ExitCode {
+    let _ = writeln!(io::stdout(), "{}", lines.join("\n"));
+    ExitCode::SUCCESS
+}
+
+pub(crate) fn run(Args { manifests }: Args) -> anyhow::Result<ExitCode> {
+    let manifest = manifests.read()?;
+    fs::create_dir_all(&manifests.data).with_context(|| format!("cannot create {}", manifests.data.display()))?;
+    let (volume, layout) = manifests.volume()?;
+    let mut journal = Tailer::open(volume.clone(), &layout.folders());
+    journal.poll(|_, _| {})?;
+    let state = journal.cursor().state();
+    let lines =
+        manifest.apply(&FileCatalog::new(volume, layout), state, &Rules::default()).context("nothing was applied")?;
+    if state.cluster().is_none() {
+        eprintln!("note: no cluster has run in {} yet; this takes effect when one does", manifests.data.display());
+    }
+    Ok(say(&lines))
+}

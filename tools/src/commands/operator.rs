@@ -1,0 +1,26 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Context;
+use tenure_controller::topics::Rules;
+use tenure_journal::Layout;
+use tenure_journal::volume::RealVolume;
+use tenure_kubernetes::{Connection, operator};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The brokers' volume
+    #[arg(long, value_name = "DIR")]
+    data: PathBuf,
+    /// The default is the pod's, or that of KUBECONFIG's context
+    #[arg(long, value_name = "NS")]
+    namespace: Option<String>,
+}
+
+pub(crate) fn run(Args { data, namespace }: Args) -> anyhow::Result<ExitCode> {
+    let volume = RealVolume::at(&data).with_context(|| format!("cannot use {}", data.display()))?;
+    let connection = Connection::open(namespace.as_deref())?;
+    operator::run(&connection, Arc::new(volume), Layout::new(data), Rules::default())?;
+    Ok(ExitCode::SUCCESS)
+}
