@@ -1,8 +1,25 @@
 //! One broker: it follows the journal, opens what it is given, and speaks the Kafka protocol.
 //!
-//! This crate depends on `tenure-controller` and `tenure-journal`. It cannot name `kube`.
+//! This crate depends on `tenure-controller` and `tenure-journal`. It cannot name `kube`. In reading order:
+//!
+//! - `start` wires a `node` together from its `config`, and `stop` drains it.
+//! - `follower` tails the journal, and `leaders` opens and closes what each new state calls for.
+//! - `api` serves requests from [`partition`] and `groups`, to those whom `security` admits.
+//! - `vitals`, `metrics` and `http` say how it is doing.
 
 mod api;
+mod config;
+mod follower;
 mod groups;
+mod http;
+mod leaders;
+mod metrics;
+mod node;
 pub mod partition;
 mod security;
+mod start;
+mod stop;
+mod vitals;
+
+pub use config::Config;
+pub use start::{Options, StartError, run};

@@ -7,8 +7,6 @@
 //!
 //! Partitions, groups and security list their own APIs. Those that concern the cluster as a whole are in [`admin`].
 
-#![cfg(any())] // Off until Node exists.
-
 mod admin;
 mod config;
 mod connection;

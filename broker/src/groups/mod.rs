@@ -4,8 +4,6 @@
 //! - [`member`], [`group`] and [`coordinator`]: the protocol, with time as an argument and no I/O.
 //! - [`slot`]: the task that joins the two. [`api`]: Kafka's requests.
 
-#![cfg(any())]
-
 mod api;
 mod coordinator;
 mod group;

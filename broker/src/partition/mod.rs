@@ -4,41 +4,30 @@
 //! - `leader` shares one log among requests, and gathers their writes into one sync.
 //! - `apis` answers the requests that touch partitions, and `upkeep` does what no request asks for.
 
-#[cfg(any())]
 mod apis;
 mod batch;
-#[cfg(any())]
 mod config;
-#[cfg(any())]
 mod leader;
 mod log;
-#[cfg(any())]
 mod producer_ids;
-#[cfg(any())]
 mod upkeep;
-#[cfg(any())]
 mod volumes;
 
 use std::num::NonZeroUsize;
 
 use tokio::sync::Semaphore;
 
-#[cfg(any())]
 pub(crate) use apis::apis;
 #[doc(hidden)]
 pub use batch::{BadBatch, Batch};
-#[cfg(any())]
 pub(crate) use config::Config;
-#[cfg(any())]
 pub(crate) use leader::Partition;
 pub use log::{Depth, Inspection, Leftover, Salvage, SegmentReport, inspect, partition_folder, rebuild, salvage};
 #[doc(hidden)]
 pub use log::{Log, OutOfTurn, Policy, Stored, View};
-#[cfg(any())]
 pub(crate) use upkeep::run;
 
 /// What all partitions share.
-#[cfg(any())]
 pub(crate) struct Shared {
     config: Config,
     floors: volumes::Floors,
@@ -48,7 +37,6 @@ pub(crate) struct Shared {
     decompressing: Semaphore,
 }
 
-#[cfg(any())]
 impl Shared {
     pub(crate) fn new(config: &Config) -> Self {
         Self {

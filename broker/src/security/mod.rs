@@ -3,8 +3,6 @@
 //! [`admit`] takes a connection through TLS and SASL to a [`Session`]. [`Shared::allows`] then answers from memory.
 //! All that either needs comes from files, so neither waits for the operator, the catalog or a controller.
 
-#![cfg(any())] // Off until Node and api::api_versions exist.
-
 mod admin;
 mod authorizer;
 mod config;

@@ -1,0 +1,101 @@
+//! `/healthz`, `/readyz` and `/metrics`.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::get;
+use axum::{Json, Router};
+use tenure_controller::message::Condition;
+use tenure_journal::decision::Health;
+
+use crate::metrics::Metrics;
+use crate::node::Node;
+
+struct Probes {
+    node: Arc<Node>,
+    metrics: Metrics,
+    started: Instant,
+    has_been_ready: AtomicBool,
+}
+
+pub(crate) async fn serve(listener: tokio::net::TcpListener, node: Arc<Node>, metrics: Metrics) {
+    let probes = Arc::new(Probes { node, metrics, started: Instant::now(), has_been_ready: AtomicBool::new(false) });
+    let routes =
+        Router::new().route("/healthz", get(healthz)).route("/readyz", get(readyz)).route("/metrics", get(scrape));
+    // Readiness is earned at a moment when nobody may be asking.
+    let earn = async {
+        while probes.unready().is_some() {
+            tokio::time::sleep(probes.node.config.timeouts.heartbeat / 10).await;
+        }
+    };
+    if let ((), Err(error)) = tokio::join!(earn, axum::serve(listener, routes.with_state(probes.clone()))) {
+        tracing::error!(%error, "the HTTP server stopped");
+    }
+}
+
+impl Probes {
+    fn unready(&self) -> Option<String> {
+        let (node, status) = (&self.node, self.node.plane.status());
+        match status.condition {
+            Condition::Unhealthy(why) => {
+                self.has_been_ready.store(false, Ordering::Relaxed);
+                return Some(format!("unhealthy: {why}"));
+            }
+            Condition::Draining => return Some("draining".into()),
+            Condition::Healthy if self.has_been_ready.load(Ordering::Relaxed) => return None,
+            Condition::Healthy => {}
+        }
+        // The state comes first: the load is then at least as new.
+        let (state, load) = (node.state(), node.leaders.load());
+        let is_alive =
+            node.is_registered(&state) && state.brokers().get(&node.id).is_some_and(|row| row.health == Health::Alive);
+        let is_on_its_own = !status.reaches_controller && self.started.elapsed() > node.config.timeouts.suspect;
+        let opening = load.partitions_opening + load.slots_opening;
+        if status.announced > state.head().sequence {
+            Some("catching up with the journal".into())
+        } else if !is_alive && !is_on_its_own {
+            Some("waiting for the controller to journal it alive".into())
+        } else if opening > 0 {
+            Some(format!("{opening} of its partitions and group slots are not open yet"))
+        } else {
+            self.has_been_ready.store(true, Ordering::Relaxed);
+            None
+        }
+    }
+}
+
+async fn healthz(State(probes): State<Arc<Probes>>) -> impl IntoResponse {
+    let node = &probes.node;
+    let (state, status, load) = (node.state(), node.plane.status(), node.leaders.load());
+    let (code, condition, problem) = match status.condition {
+        Condition::Healthy => (StatusCode::OK, "healthy", None),
+        Condition::Draining => (StatusCode::OK, "draining", None),
+        Condition::Unhealthy(why) => (StatusCode::SERVICE_UNAVAILABLE, "unhealthy", Some(why)),
+    };
+    let led = state.topics().flat_map(|topic| &topic.partitions).filter(|led| led.leader == Some(node.id));
+    let body = serde_json::json!({
+        "name": node.name,
+        "status": condition,
+        "problem": problem,
+        "controller": state.term().map(|term| &term.name),
+        "controller_epoch": state.head().epoch,
+        "assignment_version": state.head().sequence,
+        "partitions_led": led.count(),
+        "partitions_opening": load.partitions_opening,
+        "stale_rejected": probes.metrics.counts.rejected.get() + status.stale_commands,
+    });
+    (code, Json(body))
+}
+
+async fn readyz(State(probes): State<Arc<Probes>>) -> impl IntoResponse {
+    probes.unready().map_or((StatusCode::OK, "ready\n".into()), |why| (StatusCode::SERVICE_UNAVAILABLE, why + "\n"))
+}
+
+async fn scrape(State(probes): State<Arc<Probes>>) -> impl IntoResponse {
+    let text = probes.metrics.render(&probes.node).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
+    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+}

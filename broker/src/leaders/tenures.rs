@@ -1,0 +1,165 @@
+//! What this broker has been given, against what it has open. It does no I/O and reads no clock.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use tenure_controller::Report;
+use tenure_journal::LogError;
+use tenure_journal::ids::{LeaderEpoch, LogId, NodeId, Offset};
+use tenure_journal::state::ClusterState;
+
+const FIRST_RETRY: Duration = Duration::from_millis(50);
+const LONGEST_RETRY: Duration = Duration::from_secs(2);
+/// Damage needs a person, and each attempt to open the log may add a segment to it.
+const DAMAGED_RETRY: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Phase<H> {
+    Queued,
+    Opening,
+    Leading(H),
+    /// Nothing more can be done at this epoch.
+    Fenced,
+    Failed,
+}
+
+#[derive(Debug)]
+struct Tenure<H> {
+    epoch: LeaderEpoch,
+    phase: Phase<H>,
+    retry_after: Duration,
+}
+
+/// `H` is an open log. Whatever a method returns as an `H` is no longer led, and the caller closes it.
+#[derive(Debug)]
+pub(crate) struct Tenures<H> {
+    me: NodeId,
+    held: BTreeMap<LogId, Tenure<H>>,
+    /// Partitions sort before slots. These sets may name logs that have since left their phase.
+    queued: BTreeSet<LogId>,
+    wanted: BTreeSet<LogId>,
+    retries: BTreeSet<(Duration, LogId)>,
+}
+
+impl<H> Phase<H> {
+    fn into_open(self) -> Option<H> {
+        if let Self::Leading(open) = self { Some(open) } else { None }
+    }
+}
+
+impl<H> Tenures<H> {
+    pub(crate) fn new(me: NodeId) -> Self {
+        Self { me, held: BTreeMap::new(), queued: BTreeSet::new(), wanted: BTreeSet::new(), retries: BTreeSet::new() }
+    }
+
+    pub(crate) fn follow(&mut self, state: &ClusterState) -> Vec<H> {
+        let me = Some(self.me);
+        let is_over = |log: &LogId, tenure: &mut Tenure<H>| {
+            state.leadership(*log).is_none_or(|led| (led.leader, led.epoch) != (me, tenure.epoch))
+        };
+        let relinquished =
+            self.held.extract_if(.., is_over).filter_map(|(_, tenure)| tenure.phase.into_open()).collect();
+        for (log, led) in state.leaderships().filter(|(_, led)| led.leader == me) {
+            self.held.entry(log).or_insert_with(|| {
+                self.queued.insert(log);
+                Tenure { epoch: led.epoch, phase: Phase::Queued, retry_after: FIRST_RETRY }
+            });
+        }
+        relinquished
+    }
+
+    pub(crate) fn phase(&self, log: LogId) -> Option<&Phase<H>> {
+        self.held.get(&log).map(|tenure| &tenure.phase)
+    }
+
+    pub(crate) fn phases(&self) -> impl Iterator<Item = (LogId, &Phase<H>)> {
+        self.held.iter().map(|(log, tenure)| (*log, &tenure.phase))
+    }
+
+    /// A client is waiting for this log.
+    pub(crate) fn hurry(&mut self, log: LogId) {
+        if self.queued.remove(&log) {
+            self.wanted.insert(log);
+        }
+    }
+
+    /// The next log to open. The caller must then call [`Self::opened`].
+    pub(crate) fn next(&mut self, now: Duration) -> Option<(LogId, LeaderEpoch)> {
+        loop {
+            let is_due = self.next_retry().is_some_and(|at| at <= now);
+            let log = self
+                .wanted
+                .pop_first()
+                .or_else(|| self.queued.pop_first())
+                .or_else(|| Some(is_due.then(|| self.retries.pop_first())??.1))?;
+            if let Some(tenure) =
+                self.held.get_mut(&log).filter(|tenure| matches!(tenure.phase, Phase::Queued | Phase::Failed))
+            {
+                tenure.phase = Phase::Opening;
+                return Some((log, tenure.epoch));
+            }
+        }
+    }
+
+    pub(crate) fn next_retry(&self) -> Option<Duration> {
+        self.retries.first().map(|(at, _)| *at)
+    }
+
+    pub(crate) fn opened(
+        &mut self,
+        log: LogId,
+        epoch: LeaderEpoch,
+        outcome: Result<(H, Offset), LogError>,
+        took: Duration,
+        now: Duration,
+    ) -> (Option<H>, Option<Report>) {
+        let tenure =
+            self.held.get_mut(&log).filter(|tenure| tenure.epoch == epoch && matches!(tenure.phase, Phase::Opening));
+        match (tenure, outcome) {
+            (Some(tenure), Ok((open, first_offset))) => {
+                (tenure.phase, tenure.retry_after) = (Phase::Leading(open), FIRST_RETRY);
+                (None, Some(Report::Opened { log, epoch, first_offset, took }))
+            }
+            (Some(_), Err(error)) => self.fail(log, &error, now),
+            (None, outcome) => (outcome.ok().map(|(open, _)| open), None),
+        }
+    }
+
+    /// An open log gave an error, so its writer is finished.
+    pub(crate) fn lost(
+        &mut self,
+        log: LogId,
+        epoch: LeaderEpoch,
+        error: &LogError,
+        now: Duration,
+    ) -> (Option<H>, Option<Report>) {
+        match self.held.get(&log) {
+            Some(Tenure { epoch: current, phase: Phase::Leading(_), .. }) if *current == epoch => {
+                self.fail(log, error, now)
+            }
+            _ => (None, None),
+        }
+    }
+
+    fn fail(&mut self, log: LogId, error: &LogError, now: Duration) -> (Option<H>, Option<Report>) {
+        let Some(tenure) = self.held.get_mut(&log) else { return (None, None) };
+        let epoch = tenure.epoch;
+        let fenced = |by| (Phase::Fenced, Report::Fenced { log, epoch, by });
+        let (phase, report) = match error {
+            LogError::Fenced { .. } => fenced(epoch),
+            LogError::Superseded { epoch: by, .. } => fenced(LeaderEpoch(by.0)),
+            LogError::Io { .. } | LogError::Moved { .. } | LogError::Damaged(_) | LogError::NewerFormat { .. } => {
+                let pause = if matches!(error, LogError::Io { .. }) { tenure.retry_after } else { DAMAGED_RETRY };
+                tenure.retry_after = (tenure.retry_after * 2).min(LONGEST_RETRY);
+                self.retries.insert((now + pause, log));
+                (Phase::Failed, Report::OpenFailed { log, epoch, error: error.to_string() })
+            }
+        };
+        (std::mem::replace(&mut tenure.phase, phase).into_open(), Some(report))
+    }
+
+    /// Gives up everything.
+    pub(crate) fn clear(&mut self) -> Vec<H> {
+        std::mem::take(&mut self.held).into_values().filter_map(|tenure| tenure.phase.into_open()).collect()
+    }
+}

@@ -1,0 +1,72 @@
+//! What every part of one broker shares.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tenure_controller::catalog::Catalog;
+use tenure_controller::{Plane, Report};
+use tenure_journal::Layout;
+use tenure_journal::decision::Registration;
+use tenure_journal::ids::{BrokerName, Incarnation, NodeId};
+use tenure_journal::state::ClusterState;
+use tenure_journal::volume::Volume;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::config::Config;
+use crate::leaders::Leaders;
+use crate::{api, partition, security};
+
+pub(crate) struct Node {
+    pub name: BrokerName,
+    pub id: NodeId,
+    pub incarnation: Incarnation,
+    pub registration: Arc<Registration>,
+    pub config: Config,
+    pub volume: Arc<dyn Volume>,
+    pub layout: Layout,
+    pub catalog: Arc<dyn Catalog>,
+    pub plane: Arc<Plane>,
+    pub state: watch::Sender<Arc<ClusterState>>,
+    pub leaders: Leaders,
+    /// Cancelled once a drain is over.
+    pub stopping: CancellationToken,
+    pub api: api::Shared,
+    pub security: security::Shared,
+    pub storage: partition::Shared,
+}
+
+impl Node {
+    /// One immutable snapshot, for everything that must agree within an answer.
+    pub(crate) fn state(&self) -> Arc<ClusterState> {
+        self.state.borrow().clone()
+    }
+
+    pub(crate) fn states(&self) -> watch::Receiver<Arc<ClusterState>> {
+        self.state.subscribe()
+    }
+
+    /// Whether the state came to satisfy `holds` in time.
+    pub(crate) async fn wait_for(&self, timeout: Duration, mut holds: impl FnMut(&ClusterState) -> bool) -> bool {
+        matches!(tokio::time::timeout(timeout, self.states().wait_for(|state| holds(state))).await, Ok(Ok(_)))
+    }
+
+    /// Runs blocking work off the async threads.
+    pub(crate) async fn io<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
+            Ok(done) => done,
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+            // The runtime is shutting down, and is about to drop this task.
+            Err(Err(_)) => std::future::pending().await,
+        }
+    }
+
+    pub(crate) fn report(&self, report: Report) {
+        self.plane.report(report);
+    }
+
+    /// Whether the journal has this very process under its name.
+    pub(crate) fn is_registered(&self, state: &ClusterState) -> bool {
+        state.brokers().get(&self.id).is_some_and(|row| row.registration.incarnation == self.incarnation)
+    }
+}

@@ -1,0 +1,262 @@
+//! Starts a broker. Every check that can refuse comes before any data is touched.
+
+use std::io;
+use std::net::{IpAddr, TcpListener};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tenure_controller::catalog::FileCatalog;
+use tenure_controller::clock::SystemClock;
+use tenure_controller::heartbeat::{self, GrpcNetwork, Secret};
+use tenure_controller::message::{Answer, Network, Probe};
+use tenure_controller::peers::NoPeers;
+use tenure_controller::{FileLease, Plane, Platform, Settings};
+use tenure_journal::decision::{Endpoint, Registration};
+use tenure_journal::ids::{BrokerName, FormatVersion, Incarnation};
+use tenure_journal::state::ClusterState;
+use tenure_journal::volume::{Access, RealVolume, Volume};
+use tenure_journal::{During, Layout, LogError, Tailer};
+use tokio::runtime::{Builder, Runtime};
+
+use crate::config::Config;
+use crate::follower::{self, Follower};
+use crate::leaders::{self, Leaders};
+use crate::metrics::Metrics;
+use crate::node::Node;
+use crate::vitals::{Timed, Vitals};
+use crate::{api, http, partition, security, stop};
+
+#[non_exhaustive]
+pub struct Options {
+    pub name: BrokerName,
+    pub data: PathBuf,
+    /// Each is `HOST:PORT`. Port 0 is any free one.
+    pub listen: String,
+    pub control_listen: String,
+    pub http_listen: String,
+    /// The host by which clients and peers reach this broker, if not the one that it listens on.
+    pub advertise: Option<String>,
+    /// The host by which peers reach it, if not `advertise`.
+    pub control_advertise: Option<String>,
+    pub config: Config,
+    /// Absent for the embedded platform.
+    pub platform: Option<Platform>,
+}
+
+impl Options {
+    /// The embedded platform, on the usual ports of `host`.
+    pub fn new(name: BrokerName, data: PathBuf, host: &str) -> Self {
+        let [listen, control_listen, http_listen] = [9092, 9094, 8080].map(|port| join(host, port));
+        let (advertise, control_advertise, config, platform) = Default::default();
+        Self { name, data, listen, control_listen, http_listen, advertise, control_advertise, config, platform }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StartError {
+    #[error("cannot use the configuration in {}: {problem}", path.display())]
+    Config { path: PathBuf, problem: String },
+    #[error("{0}")]
+    Listeners(String),
+    #[error("cannot listen on {address} for {purpose}: {error}")]
+    Bind { purpose: String, address: String, error: io::Error },
+    #[error("{0} is not an address that others can dial; name this host with --advertise")]
+    Unadvertised(String),
+    #[error("{0}\nNothing was changed. `tenure verify` shows the damage, and `tenure recover` is the way back.")]
+    Damaged(LogError),
+    #[error(transparent)]
+    Volume(#[from] LogError),
+    #[error("{name} is already running on this volume, at {address}; give each broker its own --name")]
+    Twin { name: BrokerName, address: String },
+    #[error("{name} would have the same node id as {holder}; end its name with another number")]
+    NodeIdTaken { name: BrokerName, holder: BrokerName },
+    #[error("cannot start: {0}")]
+    System(#[from] io::Error),
+}
+
+fn join(host: &str, port: u16) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+}
+
+/// A socket, with the host and port by which others reach it.
+fn bind(purpose: &str, address: &str, advertise: Option<&String>) -> Result<(TcpListener, String, u16), StartError> {
+    let failed = |error| StartError::Bind { purpose: purpose.to_owned(), address: address.to_owned(), error };
+    let socket = TcpListener::bind(address).map_err(failed)?;
+    let port = socket.local_addr().map_err(failed)?.port();
+    let host = advertise.map_or(address.rsplit_once(':').map_or(address, |(host, _)| host), String::as_str);
+    Ok((socket, host.trim_matches(['[', ']']).to_owned(), port))
+}
+
+fn dialable(host: &str) -> Result<(), StartError> {
+    if host.parse().is_ok_and(|address: IpAddr| address.is_unspecified()) {
+        Err(StartError::Unadvertised(host.to_owned()))
+    } else {
+        Ok(())
+    }
+}
+
+/// Runs a broker until it is signalled and has drained. The process should exit when this returns.
+pub fn run(options: Options) -> Result<(), StartError> {
+    let Options { name, config, advertise, .. } = &options;
+    // A leader holds two files for each partition.
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).map_err(io::Error::from)?;
+
+    let security = security::Shared::new(&config.security, &config.listeners, name, &options.listen);
+    let security = security.map_err(|error| StartError::Listeners(error.to_string()))?;
+    let (mut sockets, mut endpoints) = (Vec::new(), Vec::<Endpoint>::new());
+    for listener in security.listeners() {
+        let (socket, host, port) =
+            bind(&format!("Kafka clients ({} listener)", listener.name), &listener.listen, advertise.as_ref())?;
+        endpoints.push(listener.endpoint(&host, port));
+        sockets.push((listener.clone(), socket));
+    }
+    let (control_socket, host, port) =
+        bind("heartbeats", &options.control_listen, options.control_advertise.as_ref().or(advertise.as_ref()))?;
+    let (http_socket, ..) = bind("health and metrics", &options.http_listen, None)?;
+    endpoints.iter().map(|endpoint| &endpoint.host).chain([&host]).try_for_each(|host| dialable(host))?;
+
+    // Heartbeats and probes get a thread of their own, so that a busy broker is not taken for dead.
+    let control = Builder::new_multi_thread().worker_threads(1).thread_name("control").enable_all().build()?;
+    let signals = control.block_on(async { stop::Signals::listen() })?;
+    let vitals = Arc::new(Vitals::new(config.timeouts.volume_stall));
+    let layout = Layout::new(&options.data);
+    let volume = open_volume(&layout, &vitals)?;
+    let mut tailer = Tailer::open(volume.clone(), &layout.folders());
+    tailer.poll(|_, _| {}).map_err(|error| {
+        if matches!(error, LogError::Damaged(_)) { StartError::Damaged(error) } else { error.into() }
+    })?;
+    let state = Arc::new(tailer.cursor().state().clone());
+    let predecessor = predecessor(name, &state)?;
+    try_writing(&*volume, &layout)?;
+    let secret = Secret::obtain(&*volume, &layout)?;
+
+    let registration = Arc::new(Registration {
+        name: name.clone(),
+        incarnation: Incarnation(volume.random_id()),
+        control_address: join(&host, port),
+        endpoints,
+        reads_format: FormatVersion::CURRENT,
+        software_version: env!("CARGO_PKG_VERSION").to_owned(),
+    });
+    let platform = options.platform.clone().unwrap_or_else(|| embedded(&volume, &layout));
+    let mut metrics = Metrics::new();
+    let (ailments, appends) = (vitals.clone(), metrics.append_seconds.clone());
+    let settings = Settings {
+        registration: registration.clone(),
+        replaces: predecessor.as_ref().map(|last| last.incarnation),
+        timeouts: config.timeouts,
+        rules: config.rules(),
+        volume: volume.clone(),
+        layout: layout.clone(),
+        other_volumes: config.storage.volume_roots().into_iter().map(Layout::new).collect(),
+        platform: platform.clone(),
+        clock: Arc::new(SystemClock::default()),
+        ailment: Box::new(move || ailments.ailment()),
+        on_commit: Box::new(move |took| appends.observe(took.as_secs_f64())),
+    };
+    let plane = Plane::new(settings, Arc::new(tailer.cursor().clone()));
+    let network: Arc<dyn Network> =
+        Arc::new(GrpcNetwork::start(control.handle().clone(), control_socket, plane.clone(), secret.clone())?);
+    // This comes after the server starts, since the predecessor's address is often this process's own.
+    if let Some(last) = predecessor.filter(|last| control.block_on(heartbeat::probe(last, &secret)) == Answer::Present)
+    {
+        return Err(StartError::Twin { name: name.clone(), address: last.address });
+    }
+    let node = Arc::new(Node {
+        name: name.clone(),
+        id: name.node_id(),
+        incarnation: registration.incarnation,
+        registration,
+        config: config.clone(),
+        volume,
+        layout,
+        catalog: platform.catalog,
+        leaders: Leaders::new(plane.clone()),
+        plane: plane.clone(),
+        state: tokio::sync::watch::Sender::new(state.clone()),
+        stopping: Default::default(),
+        api: api::Shared::new(&config.api, &mut metrics.registry),
+        security,
+        storage: partition::Shared::new(&config.storage),
+    });
+    node.leaders.follow(state);
+
+    let requests = Builder::new_multi_thread().thread_name("requests").enable_all().build()?;
+    requests.spawn(vitals.clone().tick());
+    requests.block_on(security::load(&node));
+    let followed = node.clone();
+    let on_state = Box::new(move |state: Arc<ClusterState>| {
+        // Metadata must never name this broker for a partition that it would deny having.
+        followed.leaders.follow(state.clone());
+        followed.state.send_replace(state);
+    });
+    let on_read = Box::new(move |outcome| vitals.journal_read(outcome));
+    Follower { tailer, plane: plane.clone(), counts: metrics.counts.clone(), on_state, on_read }
+        .into_worker(config.timeouts.poll)
+        .spawn()?;
+    let _notifications = follower::notify(&node.layout.journal(), plane.follower_bell())
+        .inspect_err(|error| tracing::info!(%error, "no file notifications; pushes and polling will do"));
+    plane.workers(&network).into_iter().try_for_each(|worker| worker.spawn())?;
+
+    let (kafka, http) = (&node.registration.endpoints, http_socket.local_addr()?);
+    let kafka = kafka.iter().map(|endpoint| join(&endpoint.host, endpoint.port)).collect::<Vec<_>>().join(",");
+    tracing::info!(%name, kafka, control = node.registration.control_address, %http, data = %options.data.display(), "started");
+    requests.spawn(leaders::run(node.clone()));
+    requests.spawn(security::run(node.clone()));
+    requests.spawn(partition::run(node.clone()));
+    let mut serving = requests.spawn(api::serve(node.clone(), sockets));
+    let outcome = control.block_on(async {
+        http_socket.set_nonblocking(true)?;
+        tokio::spawn(http::serve(tokio::net::TcpListener::from_std(http_socket)?, node.clone(), metrics));
+        tokio::select! {
+            stopped = stop::wait(&node, signals) => stopped?,
+            failed = &mut serving => return Ok(failed.map_err(io::Error::other)??),
+        }
+        // Every acknowledged write is already synced, so all that is left is to answer what is in flight.
+        node.stopping.cancel();
+        let _ = tokio::time::timeout(config.timeouts.volume_stall, serving).await;
+        node.leaders.close_all();
+        Ok(())
+    });
+    // A thread that is stuck on the volume must not keep the process from ending.
+    [requests, control].into_iter().for_each(Runtime::shutdown_background);
+    outcome
+}
+
+fn open_volume(layout: &Layout, vitals: &Arc<Vitals>) -> Result<Arc<dyn Volume>, LogError> {
+    let root = layout.root();
+    RealVolume::direct()
+        .create_folder(root)
+        .or_else(|error| if root.is_dir() { Ok(()) } else { Err(error) })
+        .during("create", root)?;
+    Ok(Arc::new(Timed { inner: RealVolume::at(root).during("open", root)?, vitals: vitals.clone() }))
+}
+
+fn try_writing(volume: &dyn Volume, layout: &Layout) -> Result<(), LogError> {
+    volume.create_folder(&layout.journal()).during("create", &layout.journal())?;
+    let trial = layout.cluster().join(format!(".{}.tmp", volume.random_id()));
+    volume.write_new(&trial, Access::CreateNew, b"")?;
+    volume.discard(&trial)
+}
+
+/// The process that the journal has under this name, unless the node id is another name's.
+fn predecessor(name: &BrokerName, state: &ClusterState) -> Result<Option<Probe>, StartError> {
+    match state.brokers().get(&name.node_id()).map(|row| &row.registration) {
+        Some(last) if last.name != *name => {
+            Err(StartError::NodeIdTaken { name: name.clone(), holder: last.name.clone() })
+        }
+        last => Ok(last.map(|last| Probe { address: last.control_address.clone(), incarnation: last.incarnation })),
+    }
+}
+
+fn embedded(volume: &Arc<dyn Volume>, layout: &Layout) -> Platform {
+    Platform {
+        lease: Arc::new(FileLease::new(volume.clone(), layout)),
+        catalog: Arc::new(FileCatalog::new(volume.clone(), layout.clone())),
+        peers: Arc::new(NoPeers),
+        chore: None,
+    }
+}
