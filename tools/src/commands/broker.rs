@@ -59,10 +59,17 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let throwaway;
     let data = match args.data {
         Some(data) => data,
-        None if pod.is_some() || platform == Platform::Kubernetes => bail!("--data must name the shared volume; a throwaway broker runs only outside Kubernetes"),
+        None if pod.is_some() || platform == Platform::Kubernetes => {
+            bail!("--data must name the shared volume; a throwaway broker runs only outside Kubernetes")
+        }
         None => {
-            throwaway = tempfile::Builder::new().prefix("tenure-throwaway-").tempdir().context("cannot make a temporary folder")?;
-            tracing::warn!("no --data, so this is a throwaway broker: it leads everything, and keeps nothing once it stops");
+            throwaway = tempfile::Builder::new()
+                .prefix("tenure-throwaway-")
+                .tempdir()
+                .context("cannot make a temporary folder")?;
+            tracing::warn!(
+                "no --data, so this is a throwaway broker: it leads everything, and keeps nothing once it stops"
+            );
             throwaway.path().to_owned()
         }
     };

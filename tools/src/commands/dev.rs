@@ -45,7 +45,12 @@ pub(crate) struct Args {
 
 fn topic(text: &str) -> anyhow::Result<(TopicName, u32)> {
     let (name, count) = text.split_once('=').unwrap_or((text, "1"));
-    let count = count.trim().parse().ok().filter(|count| *count > 0).context("the partition count must be a whole number above 0")?;
+    let count = count
+        .trim()
+        .parse()
+        .ok()
+        .filter(|count| *count > 0)
+        .context("the partition count must be a whole number above 0")?;
     Ok((name.trim().parse()?, count))
 }
 
@@ -65,16 +70,25 @@ fn say(line: impl std::fmt::Display) {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    ensure!(args.port.checked_add(args.brokers - 1).is_some(), "{} ports do not fit from {} up", args.brokers, args.port);
+    ensure!(
+        args.port.checked_add(args.brokers - 1).is_some(),
+        "{} ports do not fit from {} up",
+        args.brokers,
+        args.port
+    );
     for port in args.port..=args.port + (args.brokers - 1) {
-        std::net::TcpListener::bind(("127.0.0.1", port)).with_context(|| format!("cannot listen on 127.0.0.1:{port}; choose other ports with --port"))?;
+        std::net::TcpListener::bind(("127.0.0.1", port))
+            .with_context(|| format!("cannot listen on 127.0.0.1:{port}; choose other ports with --port"))?;
     }
     args.config.as_deref().map(tenure_broker::Config::read).transpose()?;
     std::fs::create_dir_all(&args.data).with_context(|| format!("cannot create {}", args.data.display()))?;
 
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-    let [mut interrupt, mut terminate] = runtime.block_on(async { anyhow::Ok([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]) })?;
-    let signalled = runtime.spawn(async move { tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} } });
+    let [mut interrupt, mut terminate] =
+        runtime.block_on(async { anyhow::Ok([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]) })?;
+    let signalled = runtime.spawn(async move {
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+    });
     let carries_on = || {
         std::thread::sleep(LOOK);
         !signalled.is_finished()
@@ -97,8 +111,17 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 impl Cluster<'_> {
     fn spawn(&self, index: usize) -> anyhow::Result<Child> {
         let mut command = Command::new(std::env::current_exe()?);
-        command.args(["broker", "--platform=embedded", "--stop-with-parent", "--control-listen=127.0.0.1:0", "--http-listen=127.0.0.1:0"]);
-        command.args([format!("--name=broker-{index}"), format!("--listen={}", self.address(index))]).arg("--data").arg(&self.args.data);
+        command.args([
+            "broker",
+            "--platform=embedded",
+            "--stop-with-parent",
+            "--control-listen=127.0.0.1:0",
+            "--http-listen=127.0.0.1:0",
+        ]);
+        command
+            .args([format!("--name=broker-{index}"), format!("--listen={}", self.address(index))])
+            .arg("--data")
+            .arg(&self.args.data);
         command.args(self.args.config.iter().flat_map(|file| ["--config".as_ref(), file.as_os_str()]));
         command.env("RUST_LOG", std::env::var_os("RUST_LOG").unwrap_or("warn".into())).stdin(Stdio::null());
         // In a group of its own, so that Ctrl-C reaches it once, from here.
@@ -115,7 +138,8 @@ impl Cluster<'_> {
         let volume = Arc::new(RealVolume::at(&args.data)?);
         let mut tailer = Tailer::open(volume.clone(), &layout.folders());
         tailer.poll(|_, _| {})?;
-        let earlier: BTreeMap<_, _> = tailer.cursor().state().brokers().iter().map(|(id, row)| (*id, row.registration.incarnation)).collect();
+        let earlier: BTreeMap<_, _> =
+            tailer.cursor().state().brokers().iter().map(|(id, row)| (*id, row.registration.incarnation)).collect();
         for index in 0..args.brokers.into() {
             self.brokers.push(Broker::Running(self.spawn(index)?));
         }
@@ -134,7 +158,11 @@ impl Cluster<'_> {
             Ok(())
         };
         wait(&|state| {
-            let has_joined = |id| state.brokers().get(&id).is_some_and(|row| row.health == Health::Alive && earlier.get(&id) != Some(&row.registration.incarnation));
+            let has_joined = |id| {
+                state.brokers().get(&id).is_some_and(|row| {
+                    row.health == Health::Alive && earlier.get(&id) != Some(&row.registration.incarnation)
+                })
+            };
             (0..args.brokers.into()).map(NodeId).all(has_joined)
         })?;
         let catalog = FileCatalog::new(volume, layout);
@@ -145,14 +173,18 @@ impl Cluster<'_> {
             }
         }
         wait(&|state| {
-            args.topics.iter().all(|(name, _)| state.topic_named(name.as_str()).is_some()) && state.leaderships().all(|(_, led)| led.service != Service::Unreported)
+            args.topics.iter().all(|(name, _)| state.topic_named(name.as_str()).is_some())
+                && state.leaderships().all(|(_, led)| led.service != Service::Unreported)
         })
     }
 
     fn introduce(&self) {
         let bootstrap = (0..self.brokers.len()).map(|index| self.address(index)).collect::<Vec<_>>().join(",");
         say(format!("Tenure is running. Bootstrap address: {bootstrap}\n"));
-        let pids = self.brokers.iter().filter_map(|broker| if let Broker::Running(child) = broker { Some(child.id()) } else { None });
+        let pids = self
+            .brokers
+            .iter()
+            .filter_map(|broker| if let Broker::Running(child) = broker { Some(child.id()) } else { None });
         for (index, pid) in pids.clone().enumerate() {
             say(format!("  broker-{index}  {}  pid {pid}", self.address(index)));
         }
@@ -194,11 +226,17 @@ A broker that dies is restarted after {RESTART_AFTER:?}. Ctrl-C stops all. The j
 
 impl Drop for Cluster<'_> {
     fn drop(&mut self) {
-        let running = self.brokers.iter_mut().filter_map(|broker| if let Broker::Running(child) = broker { Some(child) } else { None });
-        let mut running: Vec<_> = running.filter_map(|child| matches!(child.try_wait(), Ok(None)).then_some(child)).collect();
+        let running = self
+            .brokers
+            .iter_mut()
+            .filter_map(|broker| if let Broker::Running(child) = broker { Some(child) } else { None });
+        let mut running: Vec<_> =
+            running.filter_map(|child| matches!(child.try_wait(), Ok(None)).then_some(child)).collect();
         // One that was paused has to run in order to stop.
         for signal in [Signal::TERM, Signal::CONT] {
-            for child in &running { let _ = kill_process(Pid::from_child(child), signal); }
+            for child in &running {
+                let _ = kill_process(Pid::from_child(child), signal);
+            }
         }
         running.iter_mut().for_each(|child| drop(child.wait()));
     }

@@ -1,9 +1,11 @@
 //! One file for each subcommand.
 
 mod apply;
+mod broker;
 mod completions;
 mod crds;
 mod delete;
+mod dev;
 mod diff;
 mod lease;
 mod log;
@@ -17,6 +19,10 @@ use std::process::ExitCode;
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
+    /// Run a cluster of broker processes on loopback, and follow its journal
+    Dev(dev::Args),
+    /// Run one broker
+    Broker(broker::Args),
     /// Run the Kubernetes operator
     Operator(operator::Args),
     /// Create or change topics and users, on the embedded platform
@@ -46,6 +52,8 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Dev(args) => dev::run(args),
+            Self::Broker(args) => broker::run(args),
             Self::Operator(args) => operator::run(args),
             Self::Apply(args) => apply::run(args),
             Self::Delete(args) => delete::run(args),
