@@ -93,17 +93,25 @@ def produce(topic, partitions, settings):
 def consume(topic, _partitions, settings):
     defaults = {"enable.auto.commit": False, "auto.offset.reset": "earliest", "check.crcs": True}
     consumer = Consumer(defaults | settings)
-    consumer.subscribe([topic], on_assign=lambda _, given: say("assigned", partitions=[p.partition for p in given]))
+    positions = {}
+
+    def assigned(_, given):
+        say("assigned", partitions=[each.partition for each in given], at=time.monotonic())
+
+    # A position that is committed after its partition has gone could overwrite the next owner's.
+    consumer.subscribe([topic], on_assign=assigned, on_revoke=lambda *_: positions.clear())
+    committed_at = time.monotonic()
     while not told_to_stop():
-        positions = {}
-        for message in consumer.consume(500, 0.2):
-            if message.error() is None:
-                say_record("read", message)
-                positions[message.partition()] = message.offset() + 1
-            else:
-                print(message.error(), file=sys.stderr)
-        if positions:
+        message = consumer.poll(0.1)
+        if message is not None and message.error() is not None:
+            print(message.error(), file=sys.stderr)
+        elif message is not None:
+            say_record("read", message)
+            positions[message.partition()] = message.offset() + 1
+        if positions and time.monotonic() > committed_at + 0.2:
             commit(consumer, [TopicPartition(topic, index, offset) for index, offset in positions.items()])
+            positions.clear()
+            committed_at = time.monotonic()
     consumer.close()
 
 

@@ -109,7 +109,7 @@ fn offsets_go_with_their_topic_come_back_with_its_adoption_and_expire() {
 
 /// The partitions that each rebalance added to a member.
 fn gains(member: &Load) -> Vec<Vec<u32>> {
-    let gain = |seen: &Seen| if let Seen::Assigned { partitions } = seen { Some(partitions.clone()) } else { None };
+    let gain = |seen: &Seen| if let Seen::Assigned { partitions, .. } = seen { Some(partitions.clone()) } else { None };
     member.seen().iter().filter_map(gain).filter(|partitions| !partitions.is_empty()).collect()
 }
 

@@ -37,10 +37,13 @@ pub(crate) enum Seen {
     Read(Record),
     Assigned {
         partitions: Vec<u32>,
+        /// Seconds on the monotonic clock that all clients share.
+        at: f64,
     },
     Committed {
         partition: u32,
         offset: u64,
+        at: f64,
     },
 }
 
@@ -87,7 +90,7 @@ impl Topic {
         Load::start(&name, &self.with("name", &name).client("produce"), self.partitions)
     }
 
-    /// Starts a member of `group`, which commits what it has read after each poll.
+    /// Starts a member of `group`, which commits what it has read five times a second.
     pub(crate) fn member(&self, group: &str) -> Load {
         Load::start(&format!("a member of {group}"), &self.with("group.id", group).client("consume"), self.partitions)
     }

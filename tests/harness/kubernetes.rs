@@ -49,8 +49,7 @@ impl ApiServer {
         api.write("server.key", serving.signing_key.serialize_pem());
         api.write("tokens.csv", format!("{ADMIN_TOKEN},admin,admin,system:masters\n"));
         let audited = json!({"level": "Metadata", "userGroups": ["system:serviceaccounts"]});
-        let policy =
-            json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": [audited]});
+        let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": [audited]});
         api.write("audit-policy.json", policy.to_string());
         api.write_kubeconfig("admin", ADMIN_TOKEN);
         api.restart();
@@ -60,7 +59,8 @@ impl ApiServer {
         install.args(["install", RELEASE, "--create-namespace"]).arg(source("tools/helm")).arg("--values").arg(values);
         run(&install).success();
         for component in ["broker", "operator"] {
-            let token = api.kubectl(&["create", "token", &format!("{RELEASE}-{component}"), "--duration=24h"]).success();
+            let token =
+                api.kubectl(&["create", "token", &format!("{RELEASE}-{component}"), "--duration=24h"]).success();
             api.write_kubeconfig(component, token.trim());
         }
         api

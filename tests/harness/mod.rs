@@ -13,6 +13,9 @@
 mod broker;
 mod client;
 mod cluster;
+mod disk;
+mod history;
+mod kubernetes;
 mod ports;
 mod process;
 
@@ -23,6 +26,8 @@ use std::time::{Duration, Instant};
 pub(crate) use self::broker::Broker;
 pub(crate) use self::client::{Load, Record, Seen, Topic};
 pub(crate) use self::cluster::Cluster;
+pub(crate) use self::disk::{Disk, files};
+pub(crate) use self::kubernetes::{ApiServer, RELEASE};
 pub(crate) use self::ports::{free_port, free_ports};
 pub(crate) use self::process::{Process, Ran, Signal, run};
 
@@ -99,4 +104,28 @@ pub(crate) fn inside(mut wrapper: Command, body: impl FnOnce()) {
     let ran = Process::spawn("the wrapped test", &wrapper).finish_however_long();
     println!("{}{}", ran.stdout, ran.stderr);
     assert!(ran.code == Some(0) && ran.stdout.contains("1 passed"), "the test failed under {wrapper:?}");
+}
+
+/// Runs a program of the system's, given as one line with no quoting, which must succeed.
+#[track_caller]
+pub(crate) fn system(line: &str) -> String {
+    let mut words = line.split_whitespace();
+    run(tool(words.next().expect("a program")).args(words)).success()
+}
+
+/// A wrapper for [`inside`] that gives a test mounts and a network of its own, as root or not.
+pub(crate) fn isolation() -> Command {
+    let mut unshare = tool("unshare");
+    if !rustix::process::geteuid().is_root() {
+        unshare.arg("--map-root-user");
+    }
+    let prepare = "PATH=$PATH:/usr/sbin && mount -t tmpfs run /run && ip link set lo up && exec \"$@\"";
+    unshare.args(["--mount", "--net", "sh", "-c", prepare, "sh"]);
+    unshare
+}
+
+/// A number from the environment, by which a test is made longer than CI runs it.
+pub(crate) fn setting(variable: &str, default: u64) -> u64 {
+    std::env::var(variable)
+        .map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{variable} is not a number")))
 }

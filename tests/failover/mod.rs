@@ -1,0 +1,9 @@
+//! The control plane under real signals, with a real client sending numbered records.
+
+mod deaths;
+mod dev;
+mod pauses;
+mod refusals;
+mod volume;
+
+pub(crate) use self::pauses::zombie_race;

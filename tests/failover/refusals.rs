@@ -1,0 +1,88 @@
+//! A broker that cannot start says why, once, and touches nothing.
+
+use std::fs;
+use std::net::TcpListener;
+use std::process::Command;
+
+use tenure_journal::Layout;
+
+use crate::harness::{Cluster, files, inside, isolation, run, tenure, tool, wait_until};
+
+/// Runs a command that must fail with one error naming each of `causes`, and leave the volume as it was.
+#[track_caller]
+fn assert_refused(cluster: &Cluster, command: &Command, causes: &[&str]) {
+    // A running controller renews its Lease.
+    let data = || {
+        let mut data = files(&cluster.data);
+        data.retain(|path, _| !path.starts_with(Layout::new(&cluster.data).cluster().join("lease")));
+        data
+    };
+    let before = data();
+    let stderr = run(command).failure();
+    let errors: Vec<_> = stderr.lines().filter(|line| line.starts_with("error") || line.contains("ERROR")).collect();
+    assert!(errors.len() == 1 && causes.iter().all(|cause| stderr.contains(cause)), "{causes:?} in:\n{stderr}");
+    assert!(data() == before, "the volume changed:\n{stderr}");
+}
+
+#[test]
+fn a_twin_a_busy_port_a_bad_manifest_and_a_corrupt_journal_each_get_one_error_and_touch_no_data() {
+    let mut cluster = Cluster::start(1);
+    let orders = cluster.create_topic("orders", 2);
+    let load = orders.load();
+    load.wait_for_progress();
+    let acked = load.finish();
+    wait_until("every takeover to be journalled", || cluster.every_log_is_open());
+    cluster.settle();
+
+    cluster.add_broker().name = "broker-0".to_owned();
+    assert_refused(&cluster, &cluster[1].command(), &["broker-0", "already running"]);
+
+    cluster[1].name = "broker-1".to_owned();
+    for port in [cluster[1].kafka_port, cluster[1].control_port, cluster[1].http_port] {
+        let _holder = TcpListener::bind(("127.0.0.1", port)).unwrap();
+        assert_refused(&cluster, &cluster[1].command(), &[&port.to_string(), "in use"]);
+    }
+
+    let manifest = cluster.scratch().join("topics.yaml");
+    let topic = |name, partitions| {
+        format!("apiVersion: kafka.tenure.dev/v1alpha1\nkind: KafkaTopic\nmetadata: {{name: {name}}}\nspec: {{partitions: {partitions}}}\n")
+    };
+    fs::write(&manifest, [topic("good", "3"), topic("bad", "many")].join("---\n")).unwrap();
+    let mut apply = tenure();
+    apply.args(["apply", "-f"]).arg(&manifest).arg("--data").arg(&cluster.data);
+    assert_refused(&cluster, &apply, &["topics.yaml", "many"]);
+    orders.assert_holds(&acked);
+
+    cluster[0].kill();
+    let journal = files(&Layout::new(&cluster.data).journal());
+    let (path, mut bytes) = journal.into_iter().rfind(|(path, _)| path.extension() == Some("log".as_ref())).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 1;
+    fs::write(&path, bytes).unwrap();
+    assert_refused(&cluster, &cluster[0].command(), &[path.to_str().unwrap(), "damaged at byte"]);
+}
+
+#[test]
+fn doctor_and_a_broker_refuse_a_volume_that_is_unwritable_or_cannot_fence() {
+    inside(isolation(), || {
+        let cluster = Cluster::new(1);
+        let data = cluster.data.to_str().unwrap();
+        let doctor = |code, says: &[&str]| {
+            let ran = cluster.tenure(&["doctor"]);
+            assert!(ran.code == Some(code) && says.iter().all(|text| ran.stdout.contains(text)), "{ran:?}");
+            assert_eq!(fs::read_dir(data).unwrap().count(), 0, "it left something behind");
+        };
+
+        let disk = cluster.small_disk();
+        doctor(1, &["a reboot loses everything", "a raised fence shows", "will not do"]);
+        disk.remount("ro");
+        doctor(1, &["Read-only file system"]);
+        assert_refused(&cluster, &cluster[0].command(), &[data, "Read-only file system"]);
+        drop(disk);
+
+        run(tool("mount").args(["-t", "ramfs", "volume", data])).success();
+        doctor(1, &["refuses O_DIRECT"]);
+        assert_refused(&cluster, &cluster[0].command(), &[data, "refuses O_DIRECT", "tenure doctor"]);
+        run(tool("umount").arg(data)).success();
+    });
+}

@@ -1,0 +1,60 @@
+//! A volume that can be filled, for tests that run in [`super::isolation`].
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::{Cluster, run, tool};
+
+/// Only what is written takes memory. It is far above a broker's floor of free space.
+const ROOMY: &str = "size=64g";
+
+pub(crate) struct Disk(PathBuf);
+
+impl Cluster {
+    /// Puts the volume on a tmpfs of its own, before the brokers start.
+    pub(crate) fn small_disk(&self) -> Disk {
+        run(tool("mount").args(["-t", "tmpfs", "-o", ROOMY, "volume"]).arg(&self.data)).success();
+        Disk(self.data.clone())
+    }
+}
+
+impl Disk {
+    /// Leaves no block free.
+    pub(crate) fn fill(&self) {
+        // tmpfs cannot shrink below what is in use, and that is still growing. So shrink nearly, and use up the rest.
+        let stats = rustix::fs::statvfs(&self.0).expect("the volume's size");
+        let used = (stats.f_blocks - stats.f_bfree) * stats.f_frsize;
+        self.remount(&format!("size={}", used + (32 << 20)));
+        let filled = fs::write(self.0.join("filler"), vec![1; 64 << 20]);
+        assert_eq!(filled.map_err(|error| error.kind()), Err(std::io::ErrorKind::StorageFull));
+    }
+
+    pub(crate) fn free(&self) {
+        self.remount(ROOMY);
+        fs::remove_file(self.0.join("filler")).expect("a disk that was filled");
+    }
+
+    pub(crate) fn remount(&self, options: &str) {
+        run(tool("mount").args(["-o", &format!("remount,{options}")]).arg(&self.0)).success();
+    }
+}
+
+impl Drop for Disk {
+    fn drop(&mut self) {
+        run(tool("umount").arg("--lazy").arg(&self.0));
+    }
+}
+
+/// Every file under a folder, with its content.
+pub(crate) fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let mut found = BTreeMap::new();
+    for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        if path.is_dir() {
+            found.extend(files(&path));
+        } else if let Ok(bytes) = fs::read(&path) {
+            found.insert(path, bytes);
+        }
+    }
+    found
+}

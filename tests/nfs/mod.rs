@@ -1,0 +1,123 @@
+//! Brokers on two real Linux NFS clients with default mount options. `lab.sh` boots them; this runs inside.
+
+mod race;
+
+use std::fs;
+use std::process::Command;
+
+use tenure_journal::Layout;
+use tenure_journal::decision::Evidence;
+
+use crate::failover::zombie_race;
+use crate::harness::{Cluster, Process, Record, Topic, inside, run, setting, source, system, tenure, wait_until};
+
+/// The lab has one slow CPU, so these are as short as it can bear.
+const TIMEOUTS: &str = "[timeouts]\nheartbeat = '500ms'\nsuspect = '2s'\ndead = '4s'\nlease = '4s'\nrenew = '1s'\n\
+                        volume_stall = '3s'";
+
+/// The client that each broker's volume is mounted by.
+const CLIENTS: [&str; 2] = ["a", "b"];
+
+/// One test, because booting the lab takes longer than any step.
+#[test]
+fn two_nfs_clients_lose_nothing() {
+    inside(Command::new(source("tests/nfs/lab.sh")), || {
+        fs::create_dir("/mnt/server/data").unwrap();
+        let verdict = run(tenure().args(["doctor", "--data", "/mnt/a"])).success();
+        assert!(verdict.contains("nfs4") && verdict.contains("will do"), "{verdict}");
+
+        race::claims_against_a_running_writer(setting("NFS_CLAIM_RACES", 50));
+
+        let mut cluster = Cluster::new(2).with_config(TIMEOUTS);
+        cluster.data = "/mnt/server/data".into();
+        for (broker, client) in cluster.brokers.iter_mut().zip(CLIENTS) {
+            broker.data = format!("/mnt/{client}/data").into();
+        }
+        cluster.start_all();
+        let orders = cluster.create_topic("orders", 4).with("rate", 20);
+        let watch = cluster.watch_assignment();
+        // Nothing pushes to these, and file notifications do not cross clients.
+        let followers = [0, 1].map(|index| {
+            Process::spawn("tenure log", tenure().args(["log", "--follow", "--json", "--data"]).arg(&cluster[index].data))
+        });
+
+        let mut acked = Vec::new();
+        for round in 0..setting("ZOMBIE_RACES", 1) {
+            let victim = if round % 2 == 0 { cluster.follower() } else { cluster.controller() };
+            acked.extend(zombie_race(&mut cluster, &orders, victim));
+        }
+        acked.extend(under_load(&mut cluster, &orders));
+
+        orders.assert_holds(&acked);
+        let history = cluster.tenure(&["log", "--json"]).success();
+        for follower in followers {
+            wait_until("a follower to catch up", || follower.stdout().len() >= history.len());
+            assert!(follower.stdout().starts_with(&history), "a follower read another history");
+        }
+        watch.assert_it_only_advanced();
+        cluster.tenure(&["verify"]).success();
+    });
+}
+
+fn under_load(cluster: &mut Cluster, orders: &Topic) -> Vec<Record> {
+    let load = orders.load();
+    load.wait_for_progress();
+    let steps: [(&str, fn(&mut Cluster)); 4] = [
+        ("the controller is killed", kill_the_controller),
+        ("the volume hangs under the controller", hang_the_controllers_volume),
+        ("files are deleted while they are open", delete_open_files),
+        ("the server restarts", restart_the_server),
+    ];
+    for (name, step) in steps {
+        println!("{name}");
+        step(cluster);
+        cluster.settle();
+        load.wait_for_progress();
+    }
+    load.finish()
+}
+
+fn kill_the_controller(cluster: &mut Cluster) {
+    let victim = cluster.controller();
+    cluster[victim].kill();
+    cluster.settle();
+    assert!(cluster.deaths().contains(&(victim, Evidence::RefusedDial)));
+    cluster[victim].start();
+}
+
+fn hang_the_controllers_volume(cluster: &mut Cluster) {
+    let victim = cluster.controller();
+    let other = 1 - victim;
+    system(&format!("ip link set to-{} down", CLIENTS[victim]));
+    wait_until("the broker to turn unready", || cluster[victim].get("/readyz").is_some_and(|(status, _)| status == 503));
+    wait_until("the other broker to take the Lease and serve everything", || {
+        let health = cluster[other].health();
+        health["controller"] == cluster[other].name && health["partitions_led"] == 4 && health["partitions_opening"] == 0
+    });
+    system(&format!("ip link set to-{} up", CLIENTS[victim]));
+    cluster[victim].wait_ready();
+}
+
+/// The controller purges a topic that both brokers are writing to. NFS renames a file that its own client has open,
+/// and gives the other client stale handles.
+fn delete_open_files(cluster: &mut Cluster) {
+    let manifest = cluster.scratch().join("doomed.yaml");
+    let text = "apiVersion: kafka.tenure.dev/v1alpha1\nkind: KafkaTopic\nspec: {partitions: 2}\n\
+                metadata: {name: doomed, annotations: {kafka.tenure.dev/purge-on-delete: 'true'}}";
+    fs::write(&manifest, text).unwrap();
+    let edit = |verb| run(tenure().args([verb, "-f"]).arg(&manifest).arg("--data").arg(&cluster[0].data)).success();
+    edit("apply");
+    cluster.leader("doomed", 1);
+    let load = cluster.topic("doomed", 2).with("rate", 20).with("allow.auto.create.topics", false).load();
+    load.wait_for_progress();
+    edit("delete");
+    wait_until("the purged topic's folder to go", || {
+        let mut folders = fs::read_dir(Layout::new(&cluster.data).topics()).unwrap().flatten();
+        !folders.any(|folder| folder.file_name().to_string_lossy().starts_with("doomed"))
+    });
+}
+
+fn restart_the_server(_: &mut Cluster) {
+    system("rpc.nfsd 0");
+    system("rpc.nfsd --grace-time 10 8");
+}
