@@ -15,7 +15,7 @@ use tenure_controller::{FileLease, Plane, Platform, Settings};
 use tenure_journal::decision::{Endpoint, Registration};
 use tenure_journal::ids::{BrokerName, FormatVersion, Incarnation};
 use tenure_journal::state::ClusterState;
-use tenure_journal::volume::{Access, RealVolume, Volume};
+use tenure_journal::volume::{RealVolume, Volume};
 use tenure_journal::{During, Layout, LogError, Tailer};
 use tokio::runtime::{Builder, Runtime};
 
@@ -130,7 +130,7 @@ pub fn run(options: Options) -> Result<(), StartError> {
     })?;
     let state = Arc::new(tailer.cursor().state().clone());
     let predecessor = predecessor(name, &state)?;
-    try_writing(&*volume, &layout)?;
+    volume.create_folder(&layout.journal()).during("create", &layout.journal())?;
     let secret = Secret::obtain(&*volume, &layout)?;
 
     let registration = Arc::new(Registration {
@@ -233,13 +233,6 @@ fn open_volume(layout: &Layout, vitals: &Arc<Vitals>) -> Result<Arc<dyn Volume>,
         .or_else(|error| if root.is_dir() { Ok(()) } else { Err(error) })
         .during("create", root)?;
     Ok(Arc::new(Timed { inner: RealVolume::at(root).during("open", root)?, vitals: vitals.clone() }))
-}
-
-fn try_writing(volume: &dyn Volume, layout: &Layout) -> Result<(), LogError> {
-    volume.create_folder(&layout.journal()).during("create", &layout.journal())?;
-    let trial = layout.cluster().join(format!(".{}.tmp", volume.random_id()));
-    volume.write_new(&trial, Access::CreateNew, b"")?;
-    volume.discard(&trial)
 }
 
 /// The process that the journal has under this name, unless the node id is another name's.

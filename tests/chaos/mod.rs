@@ -66,7 +66,7 @@ impl Fault {
                     network::deafen(&name, network::OUTSIDE);
                 }
             }
-            Self::ApiOutage => world.api.pause(),
+            Self::ApiOutage => world.api.signal(Signal::STOP),
             Self::FullDisk => world.disk.fill(),
         }
     }
@@ -83,7 +83,7 @@ impl Fault {
             Self::Deaf | Self::CutFromPeers | Self::CutFromEverything => {
                 cluster.brokers.iter().for_each(|broker| network::heal(&broker.name));
             }
-            Self::ApiOutage => world.api.resume(),
+            Self::ApiOutage => world.api.signal(Signal::CONT),
             Self::FullDisk => world.disk.free(),
         }
     }
@@ -132,7 +132,7 @@ fn clients_see_no_anomaly_through_kills_drains_pauses_partitions_api_outages_and
         let mut random = Rng::with_seed(seed);
         let mut cluster = Cluster::new(BROKERS).with_quick_timeouts().with_config("drain = '3s'");
         network::build(&mut cluster);
-        let api = ApiServer::start_on(network::OUTSIDE);
+        let api = ApiServer::start_on(network::OUTSIDE, "");
         api.attach(&mut cluster);
         let mut world = World { disk: cluster.small_disk(), cluster: cluster.started(), api };
 

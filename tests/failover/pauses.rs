@@ -47,7 +47,7 @@ fn a_leader_or_controller_that_wakes_after_being_replaced_loses_nothing_and_roll
 }
 
 /// Silence is fatal after 3 s, and the Lease outlasts the test.
-const STRICT: &str = "[timeouts]\nheartbeat = '250ms'\nsuspect = '1s'\ndead = '3s'\nlease = '10m'";
+const STRICT: &str = "[timeouts]\nheartbeat = '250ms'\nsuspect = '1s'\ndead = '3s'\nlease = '10m'\nphi = false";
 const LONGER_THAN_DEAD: Duration = Duration::from_secs(4);
 
 #[test]

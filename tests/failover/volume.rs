@@ -93,7 +93,8 @@ fn a_disk_that_fills_during_a_journal_write_publishes_nothing_and_recovers_by_it
 
         let (controller, victim) = (cluster.controller(), cluster.follower());
         let (history, view) = (cluster.journal(), cluster.assignment());
-        let journal_len = || files(&Layout::new(&cluster.data).journal()).values().map(Vec::len).sum::<usize>();
+        let journal = Layout::new(&cluster.data).journal();
+        let journal_len = || files(&journal).values().map(Vec::len).sum::<usize>();
         let whole_len = journal_len();
         disk.fill();
         cluster[victim].kill();

@@ -8,7 +8,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Cluster, Process, Ran, free_port, installed, run, source, wait_until};
+use super::{Cluster, Process, Ran, Signal, free_port, installed, run, source, wait_until};
 
 /// The name of the chart's release and of its namespace.
 pub(crate) const RELEASE: &str = "tenure";
@@ -102,6 +102,11 @@ impl ApiServer {
     /// SIGKILL of the API server. etcd stays up.
     pub(crate) fn stop(&mut self) {
         self.server = None;
+    }
+
+    /// SIGSTOP or SIGCONT: an outage in which calls hang instead of failing.
+    pub(crate) fn signal(&self, signal: Signal) {
+        self.server.as_ref().expect("a running API server").signal(signal);
     }
 
     /// Starts the API server, and waits until it is ready.

@@ -2,6 +2,7 @@
 
 mod audit;
 mod commands;
+mod doctor;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;

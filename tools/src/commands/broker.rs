@@ -74,6 +74,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     };
 
+    crate::doctor::check_quickly(&data)?;
+
     let mut options = Options::new(name, data, if pod.is_some() { "0.0.0.0" } else { "127.0.0.1" });
     options.listen = args.listen.unwrap_or(options.listen);
     options.control_listen = args.control_listen.unwrap_or(options.control_listen);

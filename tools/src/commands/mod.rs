@@ -7,6 +7,7 @@ mod crds;
 mod delete;
 mod dev;
 mod diff;
+mod doctor;
 mod lease;
 mod log;
 mod operator;
@@ -33,6 +34,8 @@ pub(crate) enum Command {
     Crds,
     /// Keep a Kubernetes Lease for a host, or watch Leases
     Lease(lease::Args),
+    /// Try what Tenure needs of a volume, and say whether it will do
+    Doctor(doctor::Args),
     /// What happened?
     Log(log::Args),
     /// Who led a partition or a group, why did that change, and for how long was it unserved?
@@ -59,6 +62,7 @@ impl Command {
             Self::Delete(args) => delete::run(args),
             Self::Crds => crds::run(),
             Self::Lease(args) => lease::run(args),
+            Self::Doctor(args) => doctor::run(args),
             Self::Log(args) => Ok(log::run(args)),
             Self::Why(args) => Ok(why::run(args)),
             Self::Replay(args) => Ok(replay::run(args)),

@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use serde::Serialize;
-use tenure_journal::LogError;
+use tenure_journal::volume::{RealVolume, Volume};
+use tenure_journal::{During, LogError};
 
 use self::mount::Mount;
 use self::probes::{Probe, ProbeError, Scratch};
@@ -70,6 +71,9 @@ pub(crate) fn examine(data: &Path) -> Vec<Finding> {
 
 /// What a broker runs at start. It refuses a volume that cannot fence, and logs a mount that cannot keep its writes.
 pub(crate) fn check_quickly(data: &Path) -> anyhow::Result<()> {
+    if !data.is_dir() {
+        RealVolume::direct().create_folder(data).during("create", data)?;
+    }
     for finding in mount_findings(data).iter().filter(|finding| finding.grade == Grade::Failed) {
         tracing::warn!("{}: {}", data.display(), finding.detail);
     }
@@ -81,8 +85,9 @@ pub(crate) fn check_quickly(data: &Path) -> anyhow::Result<()> {
             tracing::warn!("{} could not be checked: {error}", data.display());
             Ok(())
         }
-        checked => checked
-            .with_context(|| format!("the volume at {} will not do (`tenure doctor` says more)", data.display())),
+        checked => {
+            checked.with_context(|| format!("the volume at {} will not do (`tenure doctor` says more)", data.display()))
+        }
     }
 }
 

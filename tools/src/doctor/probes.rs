@@ -75,7 +75,10 @@ impl Scratch {
 
     fn exclusive_create(&self) -> Result<(), ProbeError> {
         let path = self.create("exclusive")?;
-        expect(found_taken(self.volume.open(&path, Access::CreateNew)), "an exclusive create of an existing name succeeded")
+        expect(
+            found_taken(self.volume.open(&path, Access::CreateNew)),
+            "an exclusive create of an existing name succeeded",
+        )
     }
 
     fn hard_links(&self) -> Result<(), ProbeError> {
