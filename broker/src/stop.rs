@@ -69,7 +69,7 @@ async fn drain(node: &Node) {
     })
     .await;
     // The store may be unreachable, and the Lease then expires by itself.
-    let _ = tokio::time::timeout(heartbeat, until(|| !node.plane.status().holds_lease)).await;
+    let _ = tokio::time::timeout(heartbeat, until(|| !node.plane.status().has_duties)).await;
     if has_heir() {
         tokio::time::sleep(LINGER).await;
     }

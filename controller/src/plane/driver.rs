@@ -62,7 +62,9 @@ impl Driver {
         let (mandate, timeouts) = (self.plane.facts.lock().mandate, self.plane.settings.timeouts);
         if let Some(term) = self.term.take_if(|term| mandate.is_none_or(|mandate| mandate.epoch != term.epoch)) {
             tracing::info!(epoch = %term.epoch, "no longer the controller");
-            self.end_term();
+            // Brokers whose stream ends look at the Lease at once, and repeat their reports to whoever answers next.
+            self.network.hang_up();
+            self.plane.bells.housekeeper.ring();
         }
         let Some(mandate) = mandate else {
             self.trouble = None;
@@ -85,7 +87,7 @@ impl Driver {
             }
             Err(error) => error,
         };
-        self.end_term();
+        self.network.hang_up();
         let now = self.plane.now();
         let since = self.trouble.map_or(now, |(since, _)| since);
         match error {
@@ -103,12 +105,6 @@ impl Driver {
     fn give_up(&self, epoch: ControllerEpoch, error: &LogError) {
         tracing::warn!(%error, "giving up the Lease");
         self.plane.step_down(epoch);
-    }
-
-    /// Brokers whose stream ends look at the Lease at once, and repeat their reports to whoever answers next.
-    fn end_term(&self) {
-        self.plane.facts.lock().decided = None;
-        self.network.hang_up();
     }
 
     fn begin(&self, mandate: &Mandate) -> Result<Term, LogError> {

@@ -41,13 +41,21 @@ impl Housekeeper {
 
     pub(super) fn step(&mut self) -> Duration {
         let (plane, started) = (self.plane.clone(), self.plane.now());
+        let (decided, in_office) = {
+            let facts = plane.facts.lock();
+            (facts.decided.clone(), facts.mandate.is_some())
+        };
+        let Some(decided) = decided else { return Duration::from_secs(3600) };
+        if !in_office {
+            // The last controller to stop leaves the file up to date. A deposed one is stopped by the fence.
+            let _ = self.publish(&decided);
+            (self.publisher, self.rendered) = Default::default();
+            plane.facts.lock().decided.take_if(|newest| Arc::ptr_eq(&newest.state, &decided.state));
+            return Duration::ZERO;
+        }
         if started < self.rest_until {
             return self.rest_until - started;
         }
-        let Some(decided) = plane.facts.lock().decided.clone() else {
-            (self.publisher, self.rendered) = Default::default();
-            return Duration::from_secs(3600);
-        };
         let settings = &plane.settings;
         let done = [
             self.publish(&decided),

@@ -10,6 +10,8 @@ use super::{Facts, Plane};
 use crate::message::{Answer, Beat, Condition, Connection, Network, Probe};
 
 const FIRST_REDIAL: Duration = Duration::from_millis(5);
+/// Reports that follow others this closely share a beat, so that their decisions do not slow the takeovers down.
+const GATHER: Duration = Duration::from_millis(20);
 
 /// This broker's stream to the controller.
 #[derive(Debug, Default)]
@@ -70,6 +72,7 @@ pub(super) struct Member {
     redial_at: Duration,
     redial_after: Duration,
     beat_at: Duration,
+    report_at: Duration,
     said: Condition,
     /// Another process that the journal has under this name, while it is being asked whether it still runs.
     challenged: Option<Probe>,
@@ -98,8 +101,18 @@ fn target(facts: &Facts, me: Incarnation) -> Option<Target> {
 
 impl Member {
     pub(super) fn new(plane: Arc<Plane>, network: Arc<dyn Network>) -> Self {
-        let (redial_at, beat_at, said) = Default::default();
-        Self { plane, network, target: None, redial_at, redial_after: FIRST_REDIAL, beat_at, said, challenged: None }
+        let (redial_at, beat_at, report_at, said) = Default::default();
+        Self {
+            plane,
+            network,
+            target: None,
+            redial_at,
+            redial_after: FIRST_REDIAL,
+            beat_at,
+            report_at,
+            said,
+            challenged: None,
+        }
     }
 
     pub(super) fn step(&mut self) -> Duration {
@@ -126,16 +139,19 @@ impl Member {
             return if self.target.is_some() { self.redial_at.min(self.beat_at) } else { self.beat_at }
                 .saturating_sub(now);
         }
-        if periodic || is_new || changed || renamed || facts.outbox.has_waiting() {
-            let (reports, applied) = (facts.outbox.take(), facts.cursor.state().head().sequence);
-            if facts.outbox.has_waiting() {
-                plane.bells.member.ring();
-            }
-            drop(facts);
+        let speaks = periodic || is_new || changed || renamed || (facts.outbox.has_waiting() && now >= self.report_at);
+        let reports = if speaks { facts.outbox.take() } else { Vec::new() };
+        if !reports.is_empty() {
+            self.report_at = now + GATHER;
+        }
+        let wake_at = if facts.outbox.has_waiting() { self.beat_at.min(self.report_at) } else { self.beat_at };
+        let applied = facts.cursor.state().head().sequence;
+        drop(facts);
+        if speaks {
             let beat = Beat { hello: plane.hello(), periodic, condition, applied, reports };
             if phase == Phase::Local { plane.on_beat(beat) } else { self.network.send(beat) }
         }
-        self.beat_at.saturating_sub(now)
+        wake_at.saturating_sub(now)
     }
 
     /// Returns whether it opened a new stream.

@@ -114,8 +114,8 @@ struct Facts {
 pub struct Status {
     pub condition: Condition,
     pub is_controller: bool,
-    /// It is the controller, or the Lease still says so.
-    pub holds_lease: bool,
+    /// It is the controller, or has yet to release the Lease and write its last `assignment.json`.
+    pub has_duties: bool,
     pub reaches_controller: bool,
     /// For how long the Lease has been seen to have no holder.
     pub vacant_for: Duration,
@@ -184,7 +184,7 @@ impl Plane {
         Status {
             condition,
             is_controller: facts.mandate.is_some(),
-            holds_lease: facts.mandate.is_some() || holder == Some(self.incarnation()),
+            has_duties: facts.mandate.is_some() || facts.decided.is_some() || holder == Some(self.incarnation()),
             reaches_controller: facts.stream.is_established(),
             vacant_for: facts.vacant_since.map_or(Duration::ZERO, |since| now.saturating_sub(since)),
             announced: facts.announced,
