@@ -1,3 +1,41 @@
 //! The Kafka protocol, request by request.
 
+mod admin;
 pub(crate) mod client;
+mod connections;
+mod limits;
+mod versions;
+
+use kafka_protocol::messages::create_topics_request::CreatableTopic;
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::{CreateTopicsRequest, MetadataRequest};
+
+use self::client::{Client, name};
+use crate::harness::Broker;
+
+fn new_topic(topic: &str, partitions: i32) -> CreatableTopic {
+    CreatableTopic::default().with_name(name(topic)).with_num_partitions(partitions).with_replication_factor(-1)
+}
+
+#[track_caller]
+fn create(client: &mut Client, topic: &str, partitions: i32) {
+    let created = client.call(7, &CreateTopicsRequest::default().with_topics(vec![new_topic(topic, partitions)]));
+    assert_eq!(created.topics[0].error_code, 0, "{created:?}");
+}
+
+/// It creates those that are missing.
+fn metadata_of(topics: &[&str]) -> MetadataRequest {
+    let topics = topics.iter().map(|topic| MetadataRequestTopic::default().with_name(Some(name(topic))));
+    MetadataRequest::default().with_topics(Some(topics.collect()))
+}
+
+/// The value of one series of `/metrics`, or 0 before its first sample.
+fn metric(broker: &Broker, series: &str) -> u64 {
+    let (_, page) = broker.get("/metrics").expect("a broker that serves its metrics");
+    let value = page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
+    value.map_or(0, |value| value.parse().expect("a whole number"))
+}
+
+fn refused(broker: &Broker, reason: &str) -> u64 {
+    metric(broker, &format!("tenure_connections_refused_total{{reason=\"{reason}\"}}"))
+}

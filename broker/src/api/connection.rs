@@ -16,7 +16,6 @@ use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
 use tokio::time::{sleep, timeout};
 
-use super::config::millis;
 use super::context::Client;
 use super::dispatch::{APIS, Api, Completion};
 use super::memory::Claim;
@@ -118,7 +117,7 @@ impl Connection {
         tokio::select! {
             biased;
             arrived = reader.fill_buf() => if arrived?.is_empty() { return Ok(None) },
-            () = sleep(millis(shared.config.idle_timeout_ms)) => return Err(Refusal::Idle),
+            () = sleep(shared.config.idle_timeout) => return Err(Refusal::Idle),
         }
         wire::read(shared, reader).await.map(Some)
     }
@@ -142,8 +141,7 @@ impl Connection {
                 // Its own bytes must not be what it waits for.
                 let held = request_memory.bytes();
                 request_memory.set(0);
-                let room =
-                    timeout(millis(shared.config.transfer_timeout_ms), request_memory.grow(held + decoded_bytes));
+                let room = timeout(shared.config.transfer_timeout, request_memory.grow(held + decoded_bytes));
                 room.await.map_err(|_| Refusal::Memory)?;
             }
             let cx = Context {
@@ -151,9 +149,11 @@ impl Connection {
                 version: header.version,
                 client_id: header.client_id.clone(),
                 client: self.client.clone(),
+                rule: api.rule,
+                request_bytes: request_memory.bytes(),
                 answer: answer_memory.clone(),
             };
-            tracing::trace!(client = %self.client.address, api = api.name, header.version, rule = ?api.rule, "request");
+            tracing::trace!(client = %self.client.address, api = api.name, header.version, "request");
             let start = (api.handler)(cx, frame)?;
             start.await
         } else if api.key == ApiKey::ApiVersions {

@@ -11,7 +11,7 @@ use tenure_journal::state::ClusterState;
 use tokio_util::sync::CancellationToken;
 
 use super::memory::Claim;
-use super::{Operation, Resource, text};
+use super::{Operation, Resource, Rule, text, wire};
 use crate::node::Node;
 use crate::security::Session;
 
@@ -32,6 +32,8 @@ pub(crate) struct Context {
     pub(crate) version: i16,
     pub(crate) client_id: StrBytes,
     pub(super) client: Arc<Client>,
+    pub(super) rule: Rule,
+    pub(super) request_bytes: usize,
     /// The memory of the answer, held until the client has received it.
     pub(super) answer: Arc<Mutex<Claim>>,
 }
@@ -55,6 +57,7 @@ impl Context {
     }
 
     pub(crate) fn allows(&self, operation: Operation, resource: Resource<'_>) -> bool {
+        debug_assert!(self.rule.lists(operation, resource), "the API's rule lacks {operation:?} on {resource:?}");
         self.node.security.allows(self.session(), operation, resource)
     }
 
@@ -65,14 +68,22 @@ impl Context {
 
     /// The host and port at which this client reaches `broker`.
     pub(crate) fn endpoint(&self, state: &ClusterState, broker: NodeId) -> Option<(StrBytes, i32)> {
-        let endpoints = &state.brokers().get(&broker)?.registration.endpoints;
-        let endpoint = endpoints.iter().find(|endpoint| endpoint.listener == self.listener())?;
+        // Until a controller hears from this process, the journal has the addresses of the one before.
+        let is_here = broker == self.node.id;
+        let registration = if is_here { &self.node.registration } else { &state.brokers().get(&broker)?.registration };
+        let endpoint = registration.endpoints.iter().find(|endpoint| endpoint.listener == self.listener())?;
         Some((text(&endpoint.host), endpoint.port.into()))
     }
 
-    /// Resolves when waiting has lost its point: the client has hung up, or the broker is stopping.
+    /// Resolves when a handler should stop waiting and answer: the client has hung up, the broker is stopping, or the
+    /// request holds memory that others need.
     pub(crate) async fn cancelled(&self) {
-        self.client.leaving.cancelled().await;
+        let has_reserved = self.answer.lock().bytes() > 0;
+        tokio::select! {
+            () = self.client.leaving.cancelled() => {}
+            () = self.node.api.memory.until_full(), if has_reserved => {}
+            () = wire::hoarding(&self.node.api), if self.request_bytes > wire::SMALL => {}
+        }
     }
 
     /// Claims memory for `bytes` more of the answer. If there is none, the handler answers with what it has.

@@ -11,16 +11,14 @@ use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::{Decodable, Encodable};
 
 use super::wire::{Body, Refusal};
-use super::{Context, Operation};
+use super::{Context, Operation, Resource};
 
 /// Who may call an API. Only the handler can find the resources in a request, so it makes the check.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Rule {
-    /// Part of the handshake.
-    BeforeLogin,
     /// It tells nothing that needs protecting.
     AnyPrincipal,
-    /// The checks that the handler makes.
+    /// The checks that the handler makes. In a debug build it can make no other, so the list cannot go stale.
     Needs(&'static [(Operation, ResourceType)]),
 }
 
@@ -29,7 +27,20 @@ pub(crate) enum ResourceType {
     Cluster,
     Topic,
     Group,
-    TransactionalId,
+}
+
+impl Rule {
+    pub(super) fn lists(self, operation: Operation, resource: Resource<'_>) -> bool {
+        let Self::Needs(checks) = self else { return false };
+        checks.iter().filter(|check| check.0 == operation).any(|check| {
+            matches!(
+                (check.1, resource),
+                (ResourceType::Cluster, Resource::Cluster)
+                    | (ResourceType::Topic, Resource::Topic(_))
+                    | (ResourceType::Group, Resource::Group(_))
+            )
+        })
+    }
 }
 
 /// What a handler does about a request. One that always answers at once returns its response bare.

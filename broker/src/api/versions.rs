@@ -13,16 +13,24 @@ pub(super) fn apis() -> Vec<Api> {
     // A listener with SASL has finished the login before its connections come here.
     let out_of_turn = ResponseError::IllegalSaslState.code();
     vec![
-        Api::new(ApiKey::ApiVersions, 0..=NEWEST, Rule::BeforeLogin, |cx: Context, _: ApiVersionsRequest| async move {
-            api_versions(cx.version).0
-        }),
-        Api::new(ApiKey::SaslHandshake, 0..=1, Rule::BeforeLogin, move |_, _: SaslHandshakeRequest| async move {
+        Api::new(
+            ApiKey::ApiVersions,
+            0..=NEWEST,
+            Rule::AnyPrincipal,
+            |cx: Context, _: ApiVersionsRequest| async move { api_versions(cx.version).0 },
+        ),
+        Api::new(ApiKey::SaslHandshake, 0..=1, Rule::AnyPrincipal, move |_, _: SaslHandshakeRequest| async move {
             SaslHandshakeResponse::default().with_error_code(out_of_turn)
         }),
-        Api::new(ApiKey::SaslAuthenticate, 0..=2, Rule::BeforeLogin, move |_, _: SaslAuthenticateRequest| async move {
-            let why = text("this listener does not use SASL, or the connection has logged in already");
-            SaslAuthenticateResponse::default().with_error_code(out_of_turn).with_error_message(Some(why))
-        }),
+        Api::new(
+            ApiKey::SaslAuthenticate,
+            0..=2,
+            Rule::AnyPrincipal,
+            move |_, _: SaslAuthenticateRequest| async move {
+                let why = text("this listener does not use SASL, or the connection has logged in already");
+                SaslAuthenticateResponse::default().with_error_code(out_of_turn).with_error_message(Some(why))
+            },
+        ),
     ]
 }
 

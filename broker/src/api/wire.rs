@@ -14,7 +14,6 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{sleep, timeout};
 
 use super::Shared;
-use super::config::millis;
 use super::memory::Claim;
 
 /// A frame of up to this size never waits for memory, so heartbeats and commits pass while the broker is full.
@@ -39,9 +38,9 @@ pub(super) enum Refusal {
     Malformed(String),
     #[error("{api} version {version} is not supported")]
     Unsupported { api: String, version: i16 },
-    #[error("the client sent no request for too long (api.idle_timeout_ms)")]
+    #[error("the client sent no request for too long (api.idle_timeout)")]
     Idle,
-    #[error("a request or an answer took too long to transfer (api.transfer_timeout_ms)")]
+    #[error("a request or an answer took too long to transfer (api.transfer_timeout)")]
     Slow,
     #[error("a slow transfer held memory while there was none left (api.memory_in_flight)")]
     Memory,
@@ -102,7 +101,7 @@ pub(super) async fn read(shared: &Shared, reader: &mut (impl AsyncRead + Unpin))
         shared.metrics.received.inc_by(4 + size as u64);
         Ok((frame.into(), claim))
     };
-    timeout(millis(shared.config.transfer_timeout_ms), whole).await.map_err(|_| Refusal::Slow)?
+    timeout(shared.config.transfer_timeout, whole).await.map_err(|_| Refusal::Slow)?
 }
 
 async fn fill(reader: &mut (impl AsyncRead + Unpin), frame: &mut Vec<u8>, length: usize) -> io::Result<()> {
@@ -115,15 +114,17 @@ async fn fill(reader: &mut (impl AsyncRead + Unpin), frame: &mut Vec<u8>, length
     Ok(())
 }
 
+/// Resolves when whoever has held memory since the call must give it up.
+pub(super) async fn hoarding(shared: &Shared) {
+    sleep(SLOW).await;
+    shared.memory.until_full().await;
+}
+
 async fn unless_hoarding(shared: &Shared, transfer: impl Future<Output = Result<(), Refusal>>) -> Result<(), Refusal> {
-    let hoarding = async {
-        sleep(SLOW).await;
-        shared.memory.until_full().await;
-    };
     tokio::select! {
         biased;
         done = transfer => done,
-        () = hoarding => Err(Refusal::Memory),
+        () = hoarding(shared) => Err(Refusal::Memory),
     }
 }
 
@@ -169,9 +170,7 @@ impl Body {
             }
             Ok(writer.flush().await?)
         };
-        timeout(millis(shared.config.transfer_timeout_ms), unless_hoarding(shared, send))
-            .await
-            .map_err(|_| Refusal::Slow)?
+        timeout(shared.config.transfer_timeout, unless_hoarding(shared, send)).await.map_err(|_| Refusal::Slow)?
     }
 }
 

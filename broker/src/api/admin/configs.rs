@@ -134,7 +134,7 @@ fn broker_entries(cx: &Context) -> Vec<Entry> {
     let entries: [(&'static str, StrBytes, i8); 13] = [
         ("auto.create.topics.enable", text(api.auto_create_topics), kind::BOOLEAN),
         ("broker.id", text(cx.node.id), kind::INT),
-        ("connections.max.idle.ms", text(api.idle_timeout_ms), kind::LONG),
+        ("connections.max.idle.ms", text(api.idle_timeout.as_millis()), kind::LONG),
         ("default.replication.factor", text(1), kind::INT),
         ("delete.topic.enable", text(true), kind::BOOLEAN),
         ("log.retention.bytes", topic_default("retention.bytes"), kind::LONG),

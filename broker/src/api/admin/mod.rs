@@ -20,9 +20,9 @@ pub(crate) use change::call_catalog;
 pub(super) fn apis() -> Vec<Api> {
     use {Operation::*, ResourceType::*, Rule::Needs};
     vec![
-        Api::new(ApiKey::Metadata, 0..=13, Needs(&[(Describe, Topic), (Create, Topic), (Create, Cluster)]), metadata::metadata),
+        Api::new(ApiKey::Metadata, 0..=13, Needs(&[(Describe, Topic), (Describe, Cluster), (Create, Topic), (Create, Cluster)]), metadata::metadata),
         Api::new(ApiKey::DescribeTopicPartitions, 0..=0, Needs(&[(Describe, Topic)]), metadata::describe_partitions),
-        Api::new(ApiKey::DescribeCluster, 0..=2, Rule::AnyPrincipal, cluster::describe),
+        Api::new(ApiKey::DescribeCluster, 0..=2, Needs(&[(Describe, Cluster)]), cluster::describe),
         Api::new(ApiKey::UnregisterBroker, 0..=0, Needs(&[(Alter, Cluster)]), cluster::unregister),
         Api::new(ApiKey::ListPartitionReassignments, 0..=0, Needs(&[(Describe, Cluster)]), cluster::reassignments),
         Api::new(ApiKey::CreateTopics, 2..=7, Needs(&[(Create, Topic), (Create, Cluster), (DescribeConfigs, Topic)]), topics::create),
