@@ -44,7 +44,8 @@ impl Config {
         Ok(config)
     }
 
-    pub(crate) fn rules(&self) -> topics::Rules {
+    /// What the operator and `tenure apply` must share with the controller.
+    pub fn rules(&self) -> topics::Rules {
         topics::Rules { purge_delay: self.topics.purge_delay, max_partitions: self.api.max_partitions.get() }
     }
 }

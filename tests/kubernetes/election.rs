@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::events;
 use super::pods::Pods;
-use crate::harness::{ApiServer, Cluster, wait_for};
+use crate::harness::{ApiServer, Cluster, source, wait_for};
 
 const LEASE: &str = "lease/tenure-controller";
 
@@ -84,6 +84,13 @@ fn no_record_is_lost_and_no_epoch_reused_whatever_befalls_the_lease_and_the_pods
     agreed_epoch(&api, &cluster, epoch + 1);
     cluster.topic("orders", 6).assert_holds(&acked);
     cluster.tenure(&["verify"]).success();
+
+    let metrics = cluster[cluster.leader("orders", 0)].get("/metrics").expect("an answer").1;
+    let alerts = std::fs::read_to_string(source("tools/helm/alerts.yaml")).unwrap();
+    let words = alerts.split(|c: char| !c.is_ascii_lowercase() && c != '_');
+    let alerted: Vec<_> = words.filter(|word| word.starts_with("tenure_")).collect();
+    let is_served = |name: &&str| metrics.lines().any(|line| line.split([' ', '{']).next() == Some(name));
+    assert!(!alerted.is_empty() && alerted.iter().all(is_served), "{alerted:?} in\n{metrics}");
 
     // Brokers wrote one Lease and the topic that was asked for, and were refused nothing.
     for request in api.requests() {

@@ -52,6 +52,10 @@ impl Connection {
         Ok(Self { client, namespace, runtime: Handle::current() })
     }
 
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
     /// Blocks on a request. The error is the lack of an answer in time.
     pub(crate) fn wait<T>(&self, patience: Duration, request: impl Future<Output = T>) -> Result<T, String> {
         let answer = self.runtime.block_on(async { tokio::time::timeout(patience, request).await });

@@ -1,10 +1,11 @@
 //! Turns catalog objects into files and status. No broker waits for it.
 //!
-//! On Kubernetes the operator runs [`Topics`]. On the embedded platform the controller runs [`Embedded`].
+//! On Kubernetes the operator runs [`Topics`]. On the embedded platform the controller runs [`embedded`].
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::json;
 use tenure_journal::decision::TopicConfig;
 use tenure_journal::ids::{Sequence, TopicId};
@@ -15,11 +16,12 @@ use tenure_journal::{During, Layout, LogError};
 use super::file::Contents;
 use super::resource::Resource;
 use super::{CatalogError, FileCatalog, KafkaUser, TopicListing};
+use crate::Chore;
 use crate::topics::{self, KafkaTopic, Rules, Verdict, annotation};
 use crate::users::{self, FileSecrets};
 
 /// In each topic's folder, for people who look there. Nothing in Tenure reads it.
-pub const CONFIG_FILE: &str = ".config.json";
+pub(crate) const CONFIG_FILE: &str = ".config.json";
 
 /// Gives each KafkaTopic its folders, its status and the annotation by which a copy of it would adopt its data.
 pub struct Topics {
@@ -96,8 +98,20 @@ impl Topics {
     }
 }
 
-/// The operator's work, against the embedded catalog.
-pub struct Embedded {
+/// The operator's work against the embedded catalog, for the controller to do.
+pub fn embedded(volume: Arc<dyn Volume>, layout: Layout, rules: Rules) -> Chore {
+    let work = Mutex::new((Embedded::new(volume, layout, rules), None));
+    Arc::new(move |state| {
+        let (embedded, last_failure) = &mut *work.lock();
+        let failure = embedded.run(state).err().map(|error| error.to_string());
+        if let Some(error) = failure.as_ref().filter(|_| failure != *last_failure) {
+            tracing::warn!(error, "cannot reconcile topics and users, and will try again");
+        }
+        *last_failure = failure;
+    })
+}
+
+struct Embedded {
     catalog: FileCatalog,
     topics: Topics,
     users: users::Reconciler,
@@ -111,7 +125,7 @@ impl Embedded {
     /// One in so many idle calls does the work anyway, to repair what failed or was deleted.
     const IDLE_CALLS: u32 = 10;
 
-    pub fn new(volume: Arc<dyn Volume>, layout: Layout, rules: Rules) -> Self {
+    fn new(volume: Arc<dyn Volume>, layout: Layout, rules: Rules) -> Self {
         Self {
             catalog: FileCatalog::new(volume.clone(), layout.clone()),
             topics: Topics::new(volume, layout, rules),
@@ -122,8 +136,7 @@ impl Embedded {
         }
     }
 
-    /// For the controller to call about once a second, off the decision path. It blocks on the volume.
-    pub fn run(&mut self, state: &ClusterState) -> Result<(), CatalogError> {
+    fn run(&mut self, state: &ClusterState) -> Result<(), CatalogError> {
         if let Some(contents) = self.catalog.read_if_changed(&mut self.head)? {
             (self.contents, self.settled) = (Some(contents), None);
         }

@@ -31,6 +31,8 @@ spec:
             - broker
             - --service={{ .Release.Name }}-brokers
             - --advertise=$(MY_POD_NAME).{{ .Release.Name }}-brokers.$(TENURE_NAMESPACE).svc
+            # DNS can give a moved pod's old address for longer than its peers wait for a heartbeat.
+            - --control-advertise=$(MY_POD_IP)
             - --listen={{ .Values.bindAddress }}:9092
             - --control-listen={{ .Values.bindAddress }}:9094
             - --http-listen={{ .Values.bindAddress }}:8080

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow, ensure};
 use bytesize::ByteSize;
+use tenure_broker::Config;
 use tenure_controller::catalog::FileCatalog;
 use tenure_controller::catalog::manifest::Manifest;
 use tenure_controller::topics::Rules;
@@ -16,6 +17,22 @@ use tenure_journal::{Layout, Tailer};
 pub(crate) struct Args {
     #[command(flatten)]
     manifests: Manifests,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+/// For the commands that judge a KafkaTopic as the controller will.
+#[derive(Debug, clap::Args)]
+pub(super) struct Limits {
+    /// The brokers' TOML file, for their limit on partitions
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl Limits {
+    pub(super) fn rules(&self) -> anyhow::Result<Rules> {
+        Ok(self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default().rules())
+    }
 }
 
 /// What `apply` and `delete` act on.
@@ -59,15 +76,14 @@ pub(super) fn say(lines: &[String]) -> ExitCode {
     ExitCode::SUCCESS
 }
 
-pub(crate) fn run(Args { manifests }: Args) -> anyhow::Result<ExitCode> {
-    let manifest = manifests.read()?;
+pub(crate) fn run(Args { manifests, limits }: Args) -> anyhow::Result<ExitCode> {
+    let (manifest, rules) = (manifests.read()?, limits.rules()?);
     fs::create_dir_all(&manifests.data).with_context(|| format!("cannot create {}", manifests.data.display()))?;
     let (volume, layout) = manifests.volume()?;
     let mut journal = Tailer::open(volume.clone(), &layout.folders());
     journal.poll(|_, _| {})?;
     let state = journal.cursor().state();
-    let lines =
-        manifest.apply(&FileCatalog::new(volume, layout), state, &Rules::default()).context("nothing was applied")?;
+    let lines = manifest.apply(&FileCatalog::new(volume, layout), state, &rules).context("nothing was applied")?;
     if state.cluster().is_none() {
         eprintln!("note: no cluster has run in {} yet; this takes effect when one does", manifests.data.display());
     }

@@ -1,11 +1,13 @@
 //! `tenure broker`
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 use tenure_broker::{Config, Options};
 use tenure_journal::ids::BrokerName;
+use tenure_kubernetes::Connection;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -33,6 +35,12 @@ pub(crate) struct Args {
     /// Where the Lease and the topics are kept [default: kubernetes in a pod, otherwise embedded]
     #[arg(long)]
     platform: Option<Platform>,
+    /// On Kubernetes, the namespace of the Lease and the topics [default: the pod's, or that of KUBECONFIG's context]
+    #[arg(long, value_name = "NS")]
+    namespace: Option<String>,
+    /// On Kubernetes, the brokers' headless Service [default: in the pod NAME-0, NAME-brokers]
+    #[arg(long, value_name = "NAME")]
+    service: Option<String>,
     /// A TOML file with more listeners, TLS, authentication, timeouts and limits
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -81,6 +89,15 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     options.control_listen = args.control_listen.unwrap_or(options.control_listen);
     options.http_listen = args.http_listen.unwrap_or(options.http_listen);
     (options.advertise, options.control_advertise, options.config) = (args.advertise, args.control_advertise, config);
+    if platform == Platform::Kubernetes {
+        let connection = Connection::open(args.namespace.as_deref())?;
+        let service = args.service.or_else(|| Some(format!("{}-brokers", pod.as_ref()?.rsplit_once('-')?.0)));
+        let listens_everywhere = options.listen.parse().is_ok_and(|address: SocketAddr| address.ip().is_unspecified());
+        if let (Some(pod), Some(service), true) = (&pod, &service, listens_everywhere) {
+            options.advertise.get_or_insert_with(|| format!("{pod}.{service}.{}.svc", connection.namespace()));
+        }
+        options.platform = Some(tenure_kubernetes::platform(&connection, service.as_deref()));
+    }
     tenure_broker::run(options)?;
     Ok(ExitCode::SUCCESS)
 }

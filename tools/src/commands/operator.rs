@@ -3,10 +3,11 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Context;
-use tenure_controller::topics::Rules;
 use tenure_journal::Layout;
 use tenure_journal::volume::RealVolume;
 use tenure_kubernetes::{Connection, operator};
+
+use super::apply::Limits;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -16,11 +17,13 @@ pub(crate) struct Args {
     /// The default is the pod's, or that of KUBECONFIG's context
     #[arg(long, value_name = "NS")]
     namespace: Option<String>,
+    #[command(flatten)]
+    limits: Limits,
 }
 
-pub(crate) fn run(Args { data, namespace }: Args) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(Args { data, namespace, limits }: Args) -> anyhow::Result<ExitCode> {
     let volume = RealVolume::at(&data).with_context(|| format!("cannot use {}", data.display()))?;
     let connection = Connection::open(namespace.as_deref())?;
-    operator::run(&connection, Arc::new(volume), Layout::new(data), Rules::default())?;
+    operator::run(&connection, Arc::new(volume), Layout::new(data), limits.rules()?)?;
     Ok(ExitCode::SUCCESS)
 }

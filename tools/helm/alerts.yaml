@@ -1,0 +1,70 @@
+groups:
+  - name: tenure
+    rules:
+      - alert: TenurePartitionsUnserved
+        expr: max by (namespace) (tenure_partitions_unserved) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} partitions have no serving leader. `tenure why` says why not."
+      - alert: TenureNoController
+        expr: sum by (namespace) (tenure_is_controller) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No broker is controller, so nothing fails over. Check the API server and the volume.
+      - alert: TenureBrokerUnhealthy
+        expr: tenure_healthy == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.pod }} is unhealthy. Its /healthz says why."
+      - alert: TenureBrokerDead
+        expr: max by (namespace) (tenure_brokers_dead) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A broker has not come back. If it is gone for good, unregister it.
+      - alert: TenureFailoversFrequent
+        expr: max by (namespace) (increase(tenure_failovers_total[15m])) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: Brokers keep being declared dead. `tenure log` gives the evidence for each.
+      - alert: TenureElectionsFrequent
+        expr: max by (namespace) (changes(tenure_controller_epoch[15m])) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: The controller keeps changing.
+      - alert: TenureStaleController
+        expr: increase(tenure_stale_rejected_total[10m]) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.pod }} rejected the word of a deposed controller, which was probably paused."
+      - alert: TenureJournalLag
+        expr: tenure_journal_lag > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pod }} is {{ $value }} decisions behind the journal."
+      - alert: TenureJournalSlow
+        expr: histogram_quantile(0.99, rate(tenure_journal_append_seconds_bucket[10m])) > 1
+        labels: {severity: warning}
+        annotations:
+          summary: The volume takes more than a second to make a decision durable.
+      - alert: TenureTakeoverStuck
+        expr: tenure_partitions_opening > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pod }} cannot open {{ $value }} of its partitions."
+      - alert: TenureHeartbeatsLate
+        expr: quantile_over_time(0.9, tenure_broker_phi[10m]) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: "Heartbeats from {{ $labels.broker }} are often late."
+      - alert: TenureProduceSlow
+        expr: histogram_quantile(0.99, rate(tenure_request_duration_seconds_bucket{api="Produce"}[5m])) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pod }} takes more than a second over one Produce request in a hundred."
