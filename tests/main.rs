@@ -2,6 +2,7 @@
 
 mod groups;
 mod harness;
+mod logs;
 mod matrix;
 mod protocol;
 mod security;

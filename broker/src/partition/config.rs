@@ -1,10 +1,11 @@
 //! The `[storage]` section of the configuration file.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use bytesize::ByteSize;
+use jiff::fmt::serde::unsigned_duration::friendly::compact::required as friendly;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use tenure_journal::ids::VolumeName;
@@ -18,7 +19,8 @@ pub(crate) struct Config {
     pub(super) free_space_floor: ByteSize,
     /// Of one batch.
     pub(super) max_decompressed_size: ByteSize,
-    pub(super) retention_check_interval_ms: NonZeroU32,
+    #[serde(with = "friendly")]
+    pub(super) retention_check_interval: Duration,
     /// Where partitions can be moved to, besides the cluster's own volume.
     #[serde(deserialize_with = "other_volumes")]
     pub(super) volumes: BTreeMap<VolumeName, PathBuf>,
@@ -29,7 +31,7 @@ impl Default for Config {
         Self {
             free_space_floor: ByteSize::mib(128),
             max_decompressed_size: ByteSize::mib(128),
-            retention_check_interval_ms: const { NonZeroU32::new(30_000).unwrap() },
+            retention_check_interval: Duration::from_secs(30),
             volumes: BTreeMap::new(),
         }
     }

@@ -122,8 +122,8 @@ impl Partition {
         self.id
     }
 
-    pub(super) fn log_id(&self) -> LogId {
-        LogId::Partition(self.id)
+    pub(super) fn label(&self) -> String {
+        format!("{}-{}", self.route.topic.name, self.id.index)
     }
 
     pub(super) fn epoch(&self) -> LeaderEpoch {
@@ -184,10 +184,10 @@ impl Partition {
         outcome.await.map_err(|_| Closed)
     }
 
-    /// Logs a failure that clients will meet again with each retry. Damage is logged once in a tenure.
-    pub(super) fn complain(&self, error: &LogError) {
+    /// Logs a failure that leaves the partition open. Each retry meets damage again, so that is logged once.
+    pub(super) fn complain(&self, what: &str, error: &LogError) {
         if !matches!(error, LogError::Damaged(_)) || !self.has_reported_damage.swap(true, Ordering::Relaxed) {
-            tracing::error!(partition = %format_args!("{}-{}", self.route.topic.name, self.id.index), "{error}");
+            tracing::error!(log = self.label(), %error, "{what}");
         }
     }
 
@@ -209,7 +209,7 @@ impl Partition {
                 Ok(None) => return,
                 Err(error) => {
                     self.close();
-                    return self.node.leaders.lost(self.log_id(), self.epoch, &error);
+                    return self.node.leaders.lost(LogId::Partition(self.id), self.epoch, &error);
                 }
             }
         }

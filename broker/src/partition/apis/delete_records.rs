@@ -45,7 +45,7 @@ async fn delete(cx: &Context, topic: &Answer<Arc<Topic>>, asked: &DeleteRecordsP
         Ok(log.view().offsets().start)
     });
     deleted.await?.map_err(|error| {
-        partition.complain(&error);
+        partition.complain("cannot delete records", &error);
         ResponseError::KafkaStorageError
     })
 }

@@ -16,6 +16,7 @@ use tokio::time::Instant;
 
 use super::target::{self, Answer, Hints, Named, wire};
 use crate::api::{Context, Operation};
+use crate::partition::batch;
 use crate::partition::leader::Partition;
 use crate::partition::log::View;
 
@@ -30,6 +31,14 @@ struct Source {
     /// The view that `records` were read from.
     view: Arc<View>,
     records: Bytes,
+}
+
+impl Source {
+    /// Whether there is more to read than this answer can hold, so that waiting would not add to it.
+    fn is_behind(&self) -> bool {
+        let reached = batch::split(&self.records).last().map(|(header, _)| header.next_offset());
+        reached.is_some_and(|reached| reached < self.view.offsets().end)
+    }
 }
 
 fn named(version: i16, topic: &FetchTopic) -> Named<'_> {
@@ -47,8 +56,7 @@ pub(super) async fn fetch(cx: Context, request: FetchRequest) -> FetchResponse {
     }
     let deadline = Instant::now() + Duration::from_millis(size(request.max_wait_ms) as u64);
     let names: Vec<_> = request.topics.iter().map(|topic| named(cx.version, topic)).collect();
-    target::catch_up(&cx, &names).await;
-    let found: Vec<_> = names.iter().map(|named| target::topic(&cx, *named, Operation::Read)).collect();
+    let found = target::topics(&cx, &names, Operation::Read).await;
     let mut opening = Vec::new();
     for (topic, found) in request.topics.iter().zip(&found) {
         opening.extend(topic.partitions.iter().map(|asked| source(&cx, found, asked)));
@@ -80,7 +88,7 @@ async fn source(cx: &Context, topic: &Answer<Arc<Topic>>, asked: &FetchPartition
 async fn wait(cx: &Context, sources: &[Answer<Source>], min_bytes: usize, deadline: Instant) -> bool {
     let Ok(sources) = sources.iter().map(Result::as_ref).collect::<Result<Vec<_>, _>>() else { return false };
     let read_bytes: usize = sources.iter().map(|source| source.records.len()).sum();
-    if sources.is_empty() || read_bytes >= min_bytes {
+    if sources.is_empty() || read_bytes >= min_bytes || sources.iter().any(|source| source.is_behind()) {
         return false;
     }
     let mut is_over = false;
@@ -127,12 +135,17 @@ async fn read(cx: &Context, sources: &mut [Answer<Source>], max_bytes: usize) ->
         return false;
     }
     let read_each = move || {
-        let mut total = 0;
+        let (mut room, mut is_first) = (max_bytes, true);
         let read_one = |(at, view, offset, limit): (usize, Arc<View>, Offset, usize)| {
-            let limit = limit.min(max_bytes.saturating_sub(total));
             // The first batch goes whatever its size, or the consumer would never get past it.
-            let records = if limit > 0 || total == 0 { view.read(offset, limit, total == 0) } else { Ok(Vec::new()) };
-            total += records.as_ref().map_or(0, Vec::len);
+            let records =
+                if is_first || room > 0 { view.read(offset, limit.min(room), is_first) } else { Ok(Vec::new()) };
+            match records.as_ref().map_or(0, Vec::len) {
+                // The answer is as good as full, so the partitions that follow are not read in vain.
+                0 if room < limit => room = 0,
+                0 => {}
+                len => (room, is_first) = (room.saturating_sub(len), false),
+            }
             (at, records)
         };
         wanted.into_iter().map(read_one).collect::<Vec<(usize, Result<Vec<u8>, LogError>)>>()

@@ -1,7 +1,7 @@
 //! DescribeLogDirs and AlterReplicaLogDirs. A log dir is a volume, and goes by the path at which it is mounted.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,15 +15,16 @@ use kafka_protocol::messages::describe_log_dirs_response::{
 use kafka_protocol::messages::{
     AlterReplicaLogDirsRequest, AlterReplicaLogDirsResponse, DescribeLogDirsRequest, DescribeLogDirsResponse, TopicName,
 };
-use tenure_controller::catalog::{CatalogError, TopicEdit};
+use tenure_controller::catalog::TopicEdit;
 use tenure_journal::ids::{PartitionId, VolumeName};
 use tenure_journal::state::ClusterState;
+use tokio::time::Instant;
 
 use super::target::{self, Answer, code};
-use crate::api::{Context, Operation, Resource, text};
+use crate::api::{Context, Operation, Resource, call_catalog, text};
 use crate::node::Node;
 use crate::partition::leader::Partition;
-use crate::partition::volumes::{self, Route};
+use crate::partition::volumes::{self, OWN_VOLUME, Route};
 
 /// How long a request waits for the controller to journal its moves.
 const JOURNAL_WAIT: Duration = Duration::from_secs(15);
@@ -35,7 +36,7 @@ pub(super) async fn describe(cx: Context, request: DescribeLogDirsRequest) -> De
     let mut partitions = cx.node.leaders.open_partitions();
     if let Some(topics) = &request.topics {
         let asked = topics.iter().flat_map(|topic| topic.partitions.iter().map(|index| (topic.topic.as_str(), *index)));
-        let asked: std::collections::BTreeSet<_> = asked.collect();
+        let asked: BTreeSet<_> = asked.collect();
         partitions.retain(|led| asked.contains(&(led.route.topic.name.as_str(), led.route.index.0.cast_signed())));
     }
     let node = cx.node.clone();
@@ -50,7 +51,7 @@ fn describe_volume(name: &str, root: &Path, partitions: &[Arc<Partition>]) -> De
         let (route, Ok(view)) = (&partition.route, partition.view()) else { continue };
         let entry = DescribeLogDirsPartition::default().with_partition_index(route.index.0.cast_signed());
         if route.volume_name(view.hop()) == name {
-            let size = view.kept_bytes().inspect_err(|error| partition.complain(error)).unwrap_or(0);
+            let size = view.kept_bytes().inspect_err(|error| partition.complain("cannot measure", error)).unwrap_or(0);
             topics.entry(&route.topic.name).or_default().push(entry.with_partition_size(size.cast_signed()));
         } else if route.volume_name(route.last_hop()) == name {
             // None of a copy counts until the log has moved.
@@ -74,7 +75,7 @@ fn describe_volume(name: &str, root: &Path, partitions: &[Arc<Partition>]) -> De
     }
 }
 
-fn absolute(root: &Path) -> std::path::PathBuf {
+fn absolute(root: &Path) -> PathBuf {
     std::path::absolute(root).unwrap_or_else(|_| root.to_owned())
 }
 
@@ -91,20 +92,14 @@ fn is_bound_for(state: &ClusterState, id: PartitionId, volume: &VolumeName) -> b
 
 pub(super) async fn alter(cx: Context, request: AlterReplicaLogDirsRequest) -> AlterReplicaLogDirsResponse {
     let topics = Vec::from_iter(request.dirs.iter().flat_map(|dir| dir.topics.iter().map(move |topic| (dir, topic))));
-    let mut moves = Vec::new();
+    let (mut moves, deadline) = (Vec::new(), Instant::now() + JOURNAL_WAIT);
     for (dir, topic) in &topics {
         for index in &topic.partitions {
-            // Once the catalog has failed, the rest are not made to wait for it too.
-            let is_away = matches!(moves.last(), Some(Err(ResponseError::RequestTimedOut)));
-            moves.push(if is_away {
-                Err(ResponseError::RequestTimedOut)
-            } else {
-                ask(&cx, &dir.path, &topic.name, *index).await
-            });
+            moves.push(ask(&cx, &dir.path, &topic.name, *index, deadline).await);
         }
     }
     let is_journalled = |state: &ClusterState| moves.iter().flatten().all(|(id, to)| is_bound_for(state, *id, to));
-    cx.node.wait_for(JOURNAL_WAIT, is_journalled).await;
+    cx.node.wait_for(deadline.saturating_duration_since(Instant::now()), is_journalled).await;
     let (state, mut moves) = (cx.node.state(), moves.into_iter());
     let results = topics.iter().map(|(_, topic)| {
         let partitions = topic.partitions.iter().zip(&mut moves).map(|(index, asked)| {
@@ -120,27 +115,31 @@ pub(super) async fn alter(cx: Context, request: AlterReplicaLogDirsRequest) -> A
 }
 
 /// Writes one move to the catalog. Any broker takes the request, since every broker sees the same volumes.
-async fn ask(cx: &Context, path: &str, topic: &str, index: i32) -> Answer<(PartitionId, VolumeName)> {
+async fn ask(
+    cx: &Context,
+    path: &str,
+    topic: &str,
+    index: i32,
+    deadline: Instant,
+) -> Answer<(PartitionId, VolumeName)> {
     if !cx.allows(Operation::Alter, Resource::Cluster) {
         return Err(ResponseError::ClusterAuthorizationFailed);
     }
     let (state, to) = (cx.node.state(), volume_called(&cx.node, path)?);
     let topic = state.topic_named(topic).ok_or(ResponseError::UnknownTopicOrPartition)?;
     let id = target::partition_id(topic, index)?;
-    let (node, origin, principal, volume) = (cx.node.clone(), topic.origin.clone(), cx.principal(), to.clone());
-    let edit = move || {
-        volumes::mount(&node, volume.as_str()).map_err(|error| {
-            tracing::error!("{error}");
-            ResponseError::KafkaStorageError
-        })?;
-        node.catalog.edit_topic(&origin, &TopicEdit::Volume(id.index, volume), &principal).map_err(|error| {
-            tracing::warn!("cannot record a move to another volume: {error}");
-            match error {
-                CatalogError::Missing(_) => ResponseError::UnknownTopicOrPartition,
-                CatalogError::Unavailable(_) => ResponseError::RequestTimedOut,
-                CatalogError::Exists(_) | CatalogError::Invalid(_) => ResponseError::InvalidRequest,
-            }
-        })
-    };
-    cx.node.io(edit).await.map(|()| (id, to))
+    if to.as_str() == OWN_VOLUME && !topic.routes.contains_key(&id.index) {
+        return Ok((id, to));
+    }
+    if Instant::now() >= deadline {
+        return Err(ResponseError::RequestTimedOut);
+    }
+    let (node, volume) = (cx.node.clone(), to.clone());
+    cx.node.io(move || volumes::mount(&node, volume.as_str())).await.map_err(|error| {
+        tracing::error!(%error, "refused a move to a volume that is not there");
+        ResponseError::KafkaStorageError
+    })?;
+    let (origin, edit) = (topic.origin.clone(), TopicEdit::Volume(id.index, to.clone()));
+    let written = call_catalog(cx, deadline, move |catalog, principal| catalog.edit_topic(&origin, &edit, principal));
+    written.await.map(|()| (id, to)).map_err(|failure| failure.error)
 }

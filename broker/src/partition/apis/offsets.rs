@@ -23,13 +23,13 @@ const EARLIEST: i64 = -2;
 const MAX_TIMESTAMP: i64 = -3;
 
 pub(super) async fn list_offsets(cx: Context, request: ListOffsetsRequest) -> ListOffsetsResponse {
-    target::catch_up(&cx, &request.topics.iter().map(|topic| Named::Name(&topic.name)).collect::<Vec<_>>()).await;
-    ListOffsetsResponse::default()
-        .with_topics(join_all(request.topics.iter().map(|topic| list_topic(&cx, topic))).await)
+    let names: Vec<_> = request.topics.iter().map(|topic| Named::Name(&topic.name)).collect();
+    let found = target::topics(&cx, &names, Operation::Describe).await;
+    let topics = request.topics.iter().zip(found).map(|(asked, topic)| list_topic(&cx, asked, topic));
+    ListOffsetsResponse::default().with_topics(join_all(topics).await)
 }
 
-async fn list_topic(cx: &Context, asked: &ListOffsetsTopic) -> ListOffsetsTopicResponse {
-    let topic = target::topic(cx, Named::Name(&asked.name), Operation::Describe);
+async fn list_topic(cx: &Context, asked: &ListOffsetsTopic, topic: Answer<Arc<Topic>>) -> ListOffsetsTopicResponse {
     let answers = join_all(asked.partitions.iter().map(|asked| look_up(cx, &topic, asked))).await;
     let partitions = asked.partitions.iter().zip(answers).map(|(asked, answer)| {
         let none = ListOffsetsPartitionResponse::default().with_partition_index(asked.partition_index);

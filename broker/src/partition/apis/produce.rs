@@ -1,6 +1,6 @@
 //! Produce. Batches are queued in the order that they arrive, and the next request is read while they are synced.
 
-use std::collections::VecDeque;
+use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
@@ -66,7 +66,7 @@ impl From<NotStored> for Refusal {
 #[derive(Default)]
 pub(crate) struct FalseStarts {
     hasher: RandomState,
-    recent: Mutex<VecDeque<u64>>,
+    recent: Mutex<HashSet<u64>>,
 }
 
 /// One batch of an idempotent producer.
@@ -77,7 +77,7 @@ struct Attempt {
 }
 
 impl FalseStarts {
-    const REMEMBERED: usize = 1024;
+    const REMEMBERED: usize = 100_000;
 
     fn attempt(&self, topic: &TopicProduceData, index: i32, records: &[u8]) -> Option<Attempt> {
         let stamp = Header::read(records)?.producer()?;
@@ -92,10 +92,10 @@ impl FalseStarts {
     fn note(&self, attempt: Option<Attempt>, was_stored: bool) {
         let Some(Attempt { key, is_first: true }) = attempt else { return };
         let mut recent = self.recent.lock();
-        recent.retain(|known| *known != key);
-        if !was_stored {
-            recent.truncate(Self::REMEMBERED - 1);
-            recent.push_front(key);
+        if was_stored {
+            recent.remove(&key);
+        } else if recent.insert(key) && recent.len() > Self::REMEMBERED {
+            *recent = HashSet::from([key]);
         }
     }
 }
@@ -106,14 +106,11 @@ fn named(version: i16, topic: &TopicProduceData) -> Named<'_> {
 
 pub(super) async fn produce(cx: Context, mut request: ProduceRequest) -> Reply<ProduceResponse> {
     let topics = &request.topic_data;
-    target::catch_up(&cx, &topics.iter().map(|topic| named(cx.version, topic)).collect::<Vec<_>>()).await;
-    let found: Vec<_> = topics
-        .iter()
-        .map(|topic| match request.acks {
-            -1..=1 => target::topic(&cx, named(cx.version, topic), Operation::Write),
-            _ => Err(ResponseError::InvalidRequiredAcks),
-        })
-        .collect();
+    let names: Vec<_> = topics.iter().map(|topic| named(cx.version, topic)).collect();
+    let found = match request.acks {
+        -1..=1 => target::topics(&cx, &names, Operation::Write).await,
+        _ => vec![Err(ResponseError::InvalidRequiredAcks); names.len()],
+    };
     let mut leading = Vec::new();
     for (topic, found) in topics.iter().zip(&found) {
         leading.extend(topic.partition_data.iter().map(|data| target::lead(&cx, found, data.index, -1)));

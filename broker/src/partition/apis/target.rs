@@ -65,9 +65,19 @@ pub(super) fn topic(cx: &Context, named: Named<'_>, operation: Operation) -> Ans
     found.ok_or(ResponseError::UnknownTopicOrPartition)
 }
 
-/// Waits briefly if a topic is unknown here. It may have just been created through another broker.
-pub(super) async fn catch_up(cx: &Context, topics: &[Named<'_>]) {
-    cx.node.wait_for(CATCH_UP, |state| topics.iter().all(|named| named.find(state).is_some())).await;
+/// As [`topic`] for each, after a brief wait for any that is unknown: it may have just been created elsewhere.
+pub(super) async fn topics(cx: &Context, names: &[Named<'_>], operation: Operation) -> Vec<Answer<Arc<Topic>>> {
+    let find = || Vec::from_iter(names.iter().map(|named| topic(cx, *named, operation)));
+    let is_known = |found: &Answer<_>| matches!(found, Ok(_) | Err(ResponseError::TopicAuthorizationFailed));
+    let found = find();
+    if found.iter().all(is_known) {
+        return found;
+    }
+    let have_arrived = |state: &ClusterState| {
+        names.iter().zip(&found).all(|(named, found)| is_known(found) || named.find(state).is_some())
+    };
+    cx.node.wait_for(CATCH_UP, have_arrived).await;
+    find()
 }
 
 pub(super) fn partition_id(topic: &Topic, index: i32) -> Answer<PartitionId> {
@@ -95,7 +105,7 @@ pub(super) async fn read_failure(partition: &Arc<Partition>, error: &LogError) -
     }
     // So may this one's, or a move. The client's retry reads a newer view.
     if !error.is_not_found() {
-        partition.complain(error);
+        partition.complain("cannot read", error);
     }
     if matches!(error, LogError::Damaged(_)) { ResponseError::CorruptMessage } else { ResponseError::KafkaStorageError }
 }

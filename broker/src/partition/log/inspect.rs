@@ -8,7 +8,7 @@ use tenure_journal::ids::{Offset, SegmentNumber};
 use tenure_journal::volume::Volume;
 use tenure_journal::{Damage, LogError};
 
-use super::format::{Contents, Prologue};
+use super::format::{Contents, Prefix, Prologue};
 use super::reader::bisect;
 use crate::partition::batch;
 
@@ -159,7 +159,7 @@ impl<'a> Walk<'a> {
             past_end *= 2;
         }
         let late = bisect(self.segment, past_end, |_| true)?;
-        let prefix = super::format::Prefix::decode(&self.segment.read(late + FRAME_HEADER_LEN as u64, 4096)?);
+        let prefix = Prefix::decode(&self.segment.read(late + FRAME_HEADER_LEN as u64, 4096)?);
         Ok(prefix.map_or(late, |prefix| prefix.replay_from))
     }
 

@@ -164,6 +164,9 @@ impl<'a> Reader<'a> {
             Err(damage) if len == 0 => Err(damage),
             _ => {
                 self.buffer.truncate(len);
+                if len < self.buffer.capacity() / 2 {
+                    self.buffer.shrink_to_fit();
+                }
                 Ok((self.buffer, after_last))
             }
         }

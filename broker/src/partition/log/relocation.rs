@@ -106,7 +106,7 @@ impl Log {
         now: WallTime,
     ) -> Result<(Self, Result<(), LogError>), LogError> {
         self.seal(now)?;
-        if let Err(error) = self.view.copy_to(to, done, || true) {
+        if let Err(error) = self.view.copy_to(to, done, |_| Ok(())) {
             return Ok((self, Err(error)));
         }
         let claimant = self.writer.segment().header().writer.clone();
@@ -122,14 +122,19 @@ impl View {
         self.written_bytes().saturating_sub(copied.bytes_before)
     }
 
-    /// Copies the sealed segments from `done` on, for as long as `wanted` holds.
-    pub(crate) fn copy_to(&self, to: &Stop, done: Copied, wanted: impl Fn() -> bool) -> Result<Copied, LogError> {
+    /// Copies the sealed segments from `done` on. Before each chunk, `allow` is told what is left of its segment.
+    pub(crate) fn copy_to(
+        &self,
+        to: &Stop,
+        done: Copied,
+        allow: impl Fn(u64) -> Result<(), LogError>,
+    ) -> Result<Copied, LogError> {
         to.volume.create_folder(&to.folder).during("create", &to.folder)?;
         let present = numbers(&*to.volume, &to.folder)?;
-        for number in self.sealed().filter(|number| *number >= done.next && !present.contains(number)) {
+        for number in self.sealed().filter(|number| *number >= done.next && present.binary_search(number).is_err()) {
             let (segment, cut) = self.segment(number)?;
             let temporary = to.folder.join(format!(".{}.tmp", to.volume.random_id()));
-            let copied = copy(&segment, cut, to, &temporary, &wanted);
+            let copied = copy(&segment, cut, to, &temporary, &allow);
             let _ = to.volume.remove(&temporary);
             copied?;
         }
@@ -142,12 +147,16 @@ impl View {
     }
 }
 
-fn copy(segment: &Segment, cut: u64, to: &Stop, temporary: &Path, wanted: impl Fn() -> bool) -> Result<(), LogError> {
+fn copy(
+    segment: &Segment,
+    cut: u64,
+    to: &Stop,
+    temporary: &Path,
+    allow: impl Fn(u64) -> Result<(), LogError>,
+) -> Result<(), LogError> {
     let file = to.volume.open(temporary, Access::CreateNew).during("create", temporary)?;
     for position in (0..cut).step_by(COPY_CHUNK_BYTES as usize) {
-        if !wanted() {
-            return Err(io::Error::from(io::ErrorKind::Interrupted)).during("copy", segment.path());
-        }
+        allow(cut - position)?;
         let len = COPY_CHUNK_BYTES.min(cut - position) as usize;
         let bytes = segment.read(position, len)?;
         if bytes.len() < len {

@@ -17,7 +17,7 @@ use super::reader::{Cursor, Reader};
 use crate::partition::batch::{self, Header, NO_TIMESTAMP};
 
 /// How many consumers of one partition can each be somewhere else, and still not search for their place.
-const CURSORS: usize = 32;
+const BOOKMARKS: usize = 32;
 const SCAN_CHUNK_BYTES: usize = 256 << 10;
 
 /// A log's acknowledged records.
@@ -58,15 +58,23 @@ pub(super) struct Shelf {
     pub(super) volume: Arc<dyn Volume>,
     pub(super) folder: PathBuf,
     openings: Mutex<BTreeMap<SegmentNumber, Opening>>,
-    /// Where recent reads stopped, by the offset that comes next.
-    cursors: Mutex<VecDeque<(Offset, SegmentNumber, Cursor)>>,
+    bookmarks: Mutex<VecDeque<Bookmark>>,
     last_read: Mutex<Option<Arc<Segment>>>,
+}
+
+/// Where a read stopped, so that the next need not search.
+#[derive(Clone, Copy, Debug)]
+struct Bookmark {
+    next: Offset,
+    segment: SegmentNumber,
+    cursor: Cursor,
+    was_used: bool,
 }
 
 impl Shelf {
     pub(super) fn new(volume: Arc<dyn Volume>, folder: &Path) -> Self {
-        let (openings, cursors, last_read) = Default::default();
-        Self { volume, folder: folder.to_owned(), openings, cursors, last_read }
+        let (openings, bookmarks, last_read) = Default::default();
+        Self { volume, folder: folder.to_owned(), openings, bookmarks, last_read }
     }
 
     fn open(&self, number: SegmentNumber) -> Result<Arc<Segment>, LogError> {
@@ -78,6 +86,24 @@ impl Shelf {
         // Closing a file is I/O too, so it happens after the lock is released.
         let _replaced = self.last_read.lock().replace(segment.clone());
         Ok(segment)
+    }
+
+    fn use_bookmark(&self, offset: Offset) -> Option<Bookmark> {
+        let mut bookmarks = self.bookmarks.lock();
+        let found = bookmarks.iter_mut().rev().find(|bookmark| bookmark.next == offset)?;
+        found.was_used = true;
+        Some(*found)
+    }
+
+    /// Those that have been used go first, so that a quick consumer does not push out a slow one's.
+    fn add_bookmark(&self, bookmark: Bookmark) {
+        let mut bookmarks = self.bookmarks.lock();
+        bookmarks.retain(|known| known.next != bookmark.next);
+        if bookmarks.len() == BOOKMARKS {
+            let spent = bookmarks.iter().position(|known| known.was_used);
+            bookmarks.remove(spent.unwrap_or(0));
+        }
+        bookmarks.push_back(bookmark);
     }
 
     pub(super) fn forget_below(&self, first_kept: SegmentNumber) {
@@ -198,14 +224,14 @@ impl View {
 
     /// Whole batches, from the one that holds `offset`, up to `max_bytes`. With `at_least_one`, the first may be larger.
     pub fn read(&self, offset: Offset, max_bytes: usize, at_least_one: bool) -> Result<Vec<u8>, LogError> {
-        let known = self.shelf.cursors.lock().iter().rev().find(|(next, ..)| *next == offset).copied();
-        let mut known = known.filter(|(_, number, _)| (self.first_kept..=self.last()).contains(number));
-        let first = known.map_or_else(|| self.segment_holding(offset), |(_, number, _)| Ok(number))?;
+        let mut known =
+            self.shelf.use_bookmark(offset).filter(|at| (self.first_kept..=self.last()).contains(&at.segment));
+        let first = known.map_or_else(|| self.segment_holding(offset), |at| Ok(at.segment))?;
         for number in (first.0..=self.last().0).map(SegmentNumber) {
             let (segment, end) = self.segment(number)?;
             let mut reader = Reader::new(&segment, end, max_bytes);
             match known.take() {
-                Some((_, _, cursor)) => reader.resume(cursor),
+                Some(bookmark) => reader.resume(bookmark.cursor),
                 None if number == first => reader.seek(|prefix| prefix.first_offset <= offset)?,
                 None => {}
             }
@@ -215,11 +241,8 @@ impl View {
             let Some(header) = reader.peek()? else { continue };
             let limit = if at_least_one { max_bytes.max(header.len()) } else { max_bytes };
             let (batches, cursor) = reader.collect(limit)?;
-            let mut cursors = self.shelf.cursors.lock();
-            if cursors.len() == CURSORS {
-                cursors.pop_front();
-            }
-            cursors.push_back((if batches.is_empty() { offset } else { cursor.next_offset() }, number, cursor));
+            let next = if batches.is_empty() { offset } else { cursor.next_offset() };
+            self.shelf.add_bookmark(Bookmark { next, segment: number, cursor, was_used: false });
             return Ok(batches);
         }
         Ok(Vec::new())

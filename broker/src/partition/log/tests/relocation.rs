@@ -70,7 +70,7 @@ fn lead(
 ) -> Result<Log, LogError> {
     let (mut log, to) = (open(bench, volume, hop, epoch)?, stop(bench, volume, hop));
     if log.view().hop() < hop {
-        let copied = log.view().copy_to(&to, Copied::default(), || true)?;
+        let copied = log.view().copy_to(&to, Copied::default(), |_| Ok(()))?;
         log.append(&mut [record(epoch.into())], &KEEP, NOW)?;
         acked.push(epoch.into());
         let outcome;
