@@ -1,8 +1,13 @@
 //! Tests of the `tenure` binary, with real processes and real clients. Run `tests/setup` once first.
 
+mod chaos;
+mod failover;
 mod groups;
 mod harness;
+mod kubernetes;
 mod logs;
+mod manifests;
 mod matrix;
+mod nfs;
 mod protocol;
 mod security;

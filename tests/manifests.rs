@@ -66,7 +66,9 @@ fn a_deleted_topic_can_be_adopted_until_it_is_purged() {
     assert_eq!(said, "KafkaTopic orders created\nKafkaUser alice created\n");
     let id = topic_event(&cluster, "topicCreated", "orders")["topicId"].as_str().unwrap().to_owned();
     let folder = cluster.data.join(format!("topics/orders-{id}"));
-    for (file, says) in [(folder.join(".config.json"), "\"604800000\""), (cluster.data.join("__cluster/credentials.json"), "alice")] {
+    for (file, says) in
+        [(folder.join(".config.json"), "\"604800000\""), (cluster.data.join("__cluster/credentials.json"), "alice")]
+    {
         wait_until("the controller to reconcile", || fs::read_to_string(&file).is_ok_and(|text| text.contains(says)));
     }
     let orders = cluster.topic("orders", 2);

@@ -94,12 +94,15 @@ fn check_polls(member: &[Seen], commits: &BTreeMap<u32, Vec<(f64, u64)>>, found:
             Seen::Assigned { partitions, at } => {
                 for partition in partitions {
                     let earlier = commits.get(partition).into_iter().flatten().filter(|(when, _)| when < at);
-                    expecting.insert(*partition, Expecting::AtLeast(earlier.map(|(_, offset)| *offset).max().unwrap_or(0)));
+                    expecting
+                        .insert(*partition, Expecting::AtLeast(earlier.map(|(_, offset)| *offset).max().unwrap_or(0)));
                 }
             }
             Seen::Read(record) => {
                 found.extend(match expecting.insert(record.partition, Expecting::Exactly(record.offset + 1)) {
-                    Some(Expecting::AtLeast(floor)) if record.offset < floor => Some(Anomaly::CommitWentBack(record.clone())),
+                    Some(Expecting::AtLeast(floor)) if record.offset < floor => {
+                        Some(Anomaly::CommitWentBack(record.clone()))
+                    }
                     Some(Expecting::Exactly(next)) if record.offset < next => Some(Anomaly::Backward(record.clone())),
                     Some(Expecting::Exactly(next)) if record.offset > next => Some(Anomaly::Skipped(record.clone())),
                     _ => None,

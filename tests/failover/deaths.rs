@@ -67,7 +67,8 @@ fn a_rolling_restart_paced_by_readyz_hands_everything_over_and_fails_no_record()
     }
 
     assert_eq!(last_succession(&cluster), Some(Succession::Released));
-    let moved_for = |why| cluster.events().iter().any(|e| matches!(e, Event::Assigned { reason, .. } if *reason == why));
+    let moved_for =
+        |why| cluster.events().iter().any(|e| matches!(e, Event::Assigned { reason, .. } if *reason == why));
     assert!(moved_for(Reason::Drain) && !moved_for(Reason::LeaderDead));
     load.wait_for_progress();
     orders.assert_holds(&load.finish());

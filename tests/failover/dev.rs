@@ -8,9 +8,11 @@ use crate::harness::{Process, Signal, Topic, free_ports, run, tenure, tool, wait
 
 /// The latest pid that `tenure dev` has printed for a broker.
 fn pid_of(dev: &Process, broker: &str) -> Option<i32> {
-    dev.stdout().lines().rev().filter(|line| line.contains(broker)).find_map(|line| {
-        line.split_once("pid ")?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
-    })
+    dev.stdout()
+        .lines()
+        .rev()
+        .filter(|line| line.contains(broker))
+        .find_map(|line| line.split_once("pid ")?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok())
 }
 
 #[test]

@@ -45,7 +45,9 @@ fn a_twin_a_busy_port_a_bad_manifest_and_a_corrupt_journal_each_get_one_error_an
 
     let manifest = cluster.scratch().join("topics.yaml");
     let topic = |name, partitions| {
-        format!("apiVersion: kafka.tenure.dev/v1alpha1\nkind: KafkaTopic\nmetadata: {{name: {name}}}\nspec: {{partitions: {partitions}}}\n")
+        format!(
+            "apiVersion: kafka.tenure.dev/v1alpha1\nkind: KafkaTopic\nmetadata: {{name: {name}}}\nspec: {{partitions: {partitions}}}\n"
+        )
     };
     fs::write(&manifest, [topic("good", "3"), topic("bad", "many")].join("---\n")).unwrap();
     let mut apply = tenure();

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rustix::fs::{CWD, RenameFlags};
+use tenure_journal::decision::Event;
 use tenure_journal::ids::SegmentNumber;
 use tenure_journal::{Layout, snapshot};
-use tenure_journal::decision::Event;
 
 use crate::harness::{Broker, Cluster, files, inside, isolation, wait_until};
 
@@ -33,7 +33,9 @@ fn an_idle_cluster_appends_nothing_and_its_caches_come_back_the_same() {
     let controller = cluster.controller();
     cluster[controller].kill();
     cluster.settle();
-    wait_until("a snapshot of the new controller's segment", || snapshot::path(&layout.folders(), SegmentNumber(1)).exists());
+    wait_until("a snapshot of the new controller's segment", || {
+        snapshot::path(&layout.folders(), SegmentNumber(1)).exists()
+    });
     cluster.brokers.iter_mut().filter(|broker| broker.is_up()).for_each(Broker::kill);
     let mut snapshots = files(&layout.snapshots());
     snapshots.retain(|path, _| path.extension() != Some("tmp".as_ref()));

@@ -25,7 +25,10 @@ fn names(api: &ApiServer, kind: &str) -> Vec<String> {
 #[test]
 fn the_charts_crds_are_those_of_the_rust_types() {
     let committed = fs::read_to_string(source("tools/helm/crds/kafka.tenure.dev.yaml")).unwrap();
-    assert!(run(tenure().arg("crds")).success() == committed, "run: tenure crds > tools/helm/crds/kafka.tenure.dev.yaml");
+    assert!(
+        run(tenure().arg("crds")).success() == committed,
+        "run: tenure crds > tools/helm/crds/kafka.tenure.dev.yaml"
+    );
 }
 
 #[test]
@@ -55,7 +58,9 @@ fn an_external_listener_gets_objects_that_fit_their_published_schemas() {
         assert_eq!(pod["metadata"]["labels"][label], *value);
     }
 
-    let upgrade = |set: &str| run(api.helm().args(["upgrade", RELEASE, "--reuse-values", "--set", set]).arg(source("tools/helm")));
+    let upgrade = |set: &str| {
+        run(api.helm().args(["upgrade", RELEASE, "--reuse-values", "--set", set]).arg(source("tools/helm")))
+    };
     upgrade("brokers=2").success();
     reported(&api, "kafkacluster/tenure", "Ready");
     assert_eq!([names(&api, "services"), names(&api, "tlsroutes")], [["0", "1", "bootstrap"]; 2]);
@@ -65,8 +70,11 @@ fn an_external_listener_gets_objects_that_fit_their_published_schemas() {
 
     // The restricted Pod Security Standard admits the pods.
     api.kubectl(&["label", "namespace", RELEASE, "pod-security.kubernetes.io/enforce=restricted"]).success();
-    for (name, spec) in [("broker", &pod["spec"]), ("operator", &api.get("deployment/tenure-operator")["spec"]["template"]["spec"])] {
-        api.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}).to_string()).success();
+    for (name, spec) in
+        [("broker", &pod["spec"]), ("operator", &api.get("deployment/tenure-operator")["spec"]["template"]["spec"])]
+    {
+        api.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}).to_string())
+            .success();
     }
 
     run(api.helm().args(["uninstall", RELEASE])).success();

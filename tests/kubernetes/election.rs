@@ -14,7 +14,8 @@ const LEASE: &str = "lease/tenure-controller";
 fn agreed_epoch(api: &ApiServer, cluster: &Cluster, floor: u64) -> u64 {
     wait_for("the Lease and the journal to agree", || {
         let (lease, health) = (api.get(LEASE)["spec"].take(), cluster[cluster.controller()].health());
-        let agree = lease["holderIdentity"] == health["controller"] && lease["leaseTransitions"] == health["controller_epoch"];
+        let agree =
+            lease["holderIdentity"] == health["controller"] && lease["leaseTransitions"] == health["controller_epoch"];
         health["controller_epoch"].as_u64().filter(|&epoch| agree && epoch >= floor)
     })
 }
@@ -96,7 +97,10 @@ fn no_record_is_lost_and_no_epoch_reused_whatever_befalls_the_lease_and_the_pods
     for request in api.requests() {
         assert_ne!(request["responseStatus"]["code"], 403, "{request}");
         let reads = ["get", "list", "watch"].iter().any(|verb| request["verb"] == *verb);
-        assert!(reads || ["tenure-controller", "orders"].iter().any(|name| request["objectRef"]["name"] == *name), "{request}");
+        assert!(
+            reads || ["tenure-controller", "orders"].iter().any(|name| request["objectRef"]["name"] == *name),
+            "{request}"
+        );
     }
     assert!(cluster[0].log().contains("watching /apis/discovery.k8s.io/v1/namespaces/tenure/endpointslices"));
 }

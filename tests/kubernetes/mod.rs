@@ -12,7 +12,8 @@ use crate::harness::{ApiServer, Cluster, wait_for};
 
 fn topic_manifest(name: &str, spec: Value) -> String {
     let metadata = json!({"name": name});
-    json!({"apiVersion": "kafka.tenure.dev/v1alpha1", "kind": "KafkaTopic", "metadata": metadata, "spec": spec}).to_string()
+    json!({"apiVersion": "kafka.tenure.dev/v1alpha1", "kind": "KafkaTopic", "metadata": metadata, "spec": spec})
+        .to_string()
 }
 
 /// The journal's events of one kind, oldest first.

@@ -33,10 +33,12 @@ fn clients_notice_nothing_while_the_api_server_is_away_for_a_minute() {
     both_progress();
 
     // Produce and Fetch cause no request: all that brokers send is the election's and the watches' own, by the clock.
-    let (requests_before, acked_before, read_before, since) = (api.requests().len(), load.acked().len(), read(), Instant::now());
+    let (requests_before, acked_before, read_before, since) =
+        (api.requests().len(), load.acked().len(), read(), Instant::now());
     wait_until("more traffic", || load.acked().len() > acked_before + 400 && read() > read_before + 400);
     let requests = api.requests().split_off(requests_before);
-    let (of_lease, others): (Vec<_>, Vec<_>) = requests.iter().partition(|it| it["objectRef"]["name"] == "tenure-controller");
+    let (of_lease, others): (Vec<_>, Vec<_>) =
+        requests.iter().partition(|it| it["objectRef"]["name"] == "tenure-controller");
     assert!(others.iter().all(|request| request["verb"] == "watch"), "{others:?}");
     assert!((1..=10 * (since.elapsed().as_secs() as usize + 1)).contains(&of_lease.len()), "{}", of_lease.len());
 

@@ -3,7 +3,9 @@ use std::fs;
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
-use kafka_protocol::messages::{CreatePartitionsRequest, DeleteTopicsRequest, IncrementalAlterConfigsRequest, MetadataRequest};
+use kafka_protocol::messages::{
+    CreatePartitionsRequest, DeleteTopicsRequest, IncrementalAlterConfigsRequest, MetadataRequest,
+};
 use serde_json::{Value, json};
 
 use super::pods::Pods;
@@ -33,7 +35,8 @@ fn resources_and_admin_requests_reach_the_journal_and_a_bad_one_harms_nothing_el
     assert_eq!(created["origin"], origin);
     assert_eq!([&orders["status"]["topicId"], &orders["metadata"]["annotations"][TOPIC_ID]], [&created["topicId"]; 2]);
     assert_eq!(orders["metadata"]["finalizers"], Value::Null);
-    let config: Value = serde_json::from_slice(&fs::read(folder(&cluster, &orders).join(".config.json")).unwrap()).unwrap();
+    let config: Value =
+        serde_json::from_slice(&fs::read(folder(&cluster, &orders).join(".config.json")).unwrap()).unwrap();
     assert_eq!(config["config"], json!({"retention.ms": "7200000"}));
     assert!(folder(&cluster, &orders).join("2").is_dir());
     let table = api.kubectl(&["get", "kafkatopics", "--no-headers"]).success();
@@ -65,9 +68,18 @@ fn resources_and_admin_requests_reach_the_journal_and_a_bad_one_harms_nothing_el
     let grow = CreatePartitionsRequest::default().with_topics(vec![grow]).with_timeout_ms(60_000);
     assert_eq!(client.call(3, &grow).results[0].error_code, 0);
     let set = AlterableConfig::default().with_name(name("segment.ms")).with_value(Some(name("1000")));
-    let set = AlterConfigsResource::default().with_resource_type(2).with_resource_name(name("orders")).with_configs(vec![set]);
-    assert_eq!(client.call(1, &IncrementalAlterConfigsRequest::default().with_resources(vec![set])).responses[0].error_code, 0);
-    assert_eq!(api.get(&resource)["spec"], json!({"topicName": "orders", "partitions": 4, "config": {"segment.ms": "1000"}}));
+    let set = AlterConfigsResource::default()
+        .with_resource_type(2)
+        .with_resource_name(name("orders"))
+        .with_configs(vec![set]);
+    assert_eq!(
+        client.call(1, &IncrementalAlterConfigsRequest::default().with_resources(vec![set])).responses[0].error_code,
+        0
+    );
+    assert_eq!(
+        api.get(&resource)["spec"],
+        json!({"topicName": "orders", "partitions": 4, "config": {"segment.ms": "1000"}})
+    );
     let asked = MetadataRequestTopic::default().with_name(Some(name("Made.On_Demand")));
     client.call(9, &MetadataRequest::default().with_topics(Some(vec![asked])).with_allow_auto_topic_creation(true));
     topic_event(&cluster, "topicCreated", "Made.On_Demand");
@@ -80,7 +92,8 @@ fn resources_and_admin_requests_reach_the_journal_and_a_bad_one_harms_nothing_el
     for kind in ["topicCreated", "topicExpanded", "topicConfigured", "topicDeleted"] {
         assert_eq!(topic_event(&cluster, kind, "orders")["origin"]["principal"], "User:ANONYMOUS", "{kind}");
     }
-    let counts = ["topicCreated", "topicExpanded", "topicConfigured", "topicDeleted"].map(|kind| events(&cluster, kind).len());
+    let counts =
+        ["topicCreated", "topicExpanded", "topicConfigured", "topicDeleted"].map(|kind| events(&cluster, kind).len());
     assert_eq!(counts, [3, 1, 1, 1]);
     topic.assert_holds(&load.finish());
     assert_eq!(api.requests().iter().find(|request| request["responseStatus"]["code"] == 403), None);
@@ -116,7 +129,9 @@ fn data_outlives_a_deleted_resource_a_refused_list_and_a_deleted_crd() {
     let load = orders.load();
     let deletions = events(&cluster, "topicDeleted").len();
     let role = api.kubectl(&["get", "role/tenure-broker", "--output=jsonpath={.rules}"]).success();
-    let set_rules = |rules: &str| api.kubectl(&["patch", "role/tenure-broker", "--patch", &format!(r#"{{"rules":{rules}}}"#)]).success();
+    let set_rules = |rules: &str| {
+        api.kubectl(&["patch", "role/tenure-broker", "--patch", &format!(r#"{{"rules":{rules}}}"#)]).success()
+    };
     set_rules(&role.replace(r#""list","#, ""));
     let first = cluster.controller();
     cluster[first].drain();

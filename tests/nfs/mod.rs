@@ -38,7 +38,10 @@ fn two_nfs_clients_lose_nothing() {
         let watch = cluster.watch_assignment();
         // Nothing pushes to these, and file notifications do not cross clients.
         let followers = [0, 1].map(|index| {
-            Process::spawn("tenure log", tenure().args(["log", "--follow", "--json", "--data"]).arg(&cluster[index].data))
+            Process::spawn(
+                "tenure log",
+                tenure().args(["log", "--follow", "--json", "--data"]).arg(&cluster[index].data),
+            )
         });
 
         let mut acked = Vec::new();
@@ -89,10 +92,14 @@ fn hang_the_controllers_volume(cluster: &mut Cluster) {
     let victim = cluster.controller();
     let other = 1 - victim;
     system(&format!("ip link set to-{} down", CLIENTS[victim]));
-    wait_until("the broker to turn unready", || cluster[victim].get("/readyz").is_some_and(|(status, _)| status == 503));
+    wait_until("the broker to turn unready", || {
+        cluster[victim].get("/readyz").is_some_and(|(status, _)| status == 503)
+    });
     wait_until("the other broker to take the Lease and serve everything", || {
         let health = cluster[other].health();
-        health["controller"] == cluster[other].name && health["partitions_led"] == 4 && health["partitions_opening"] == 0
+        health["controller"] == cluster[other].name
+            && health["partitions_led"] == 4
+            && health["partitions_opening"] == 0
     });
     system(&format!("ip link set to-{} up", CLIENTS[victim]));
     cluster[victim].wait_ready();
