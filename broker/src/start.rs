@@ -141,8 +141,9 @@ pub fn run(options: Options) -> Result<(), StartError> {
         reads_format: FormatVersion::CURRENT,
         software_version: env!("CARGO_PKG_VERSION").to_owned(),
     });
-    let platform = options.platform.clone().unwrap_or_else(|| embedded(&volume, &layout));
+    let platform = options.platform.clone().unwrap_or_else(|| embedded(&volume, &layout, config));
     let mut metrics = Metrics::new();
+    security.register(&mut metrics.registry);
     let (ailments, appends) = (vitals.clone(), metrics.append_seconds.clone());
     let settings = Settings {
         registration: registration.clone(),
@@ -245,11 +246,11 @@ fn predecessor(name: &BrokerName, state: &ClusterState) -> Result<Option<Probe>,
     }
 }
 
-fn embedded(volume: &Arc<dyn Volume>, layout: &Layout) -> Platform {
+fn embedded(volume: &Arc<dyn Volume>, layout: &Layout, config: &Config) -> Platform {
     Platform {
         lease: Arc::new(FileLease::new(volume.clone(), layout)),
         catalog: Arc::new(FileCatalog::new(volume.clone(), layout.clone())),
         peers: Arc::new(NoPeers),
-        chore: None,
+        chore: Some(tenure_controller::catalog::reconcile::embedded(volume.clone(), layout.clone(), config.rules())),
     }
 }

@@ -47,6 +47,7 @@ impl ApiServer {
         let serving = rcgen::generate_simple_self_signed([host.to_owned()]).expect("a certificate");
         api.write("server.crt", serving.cert.pem());
         api.write("server.key", serving.signing_key.serialize_pem());
+        api.write("server.pub", serving.signing_key.public_key_pem());
         api.write("tokens.csv", format!("{ADMIN_TOKEN},admin,admin,system:masters\n"));
         let audited = json!({"level": "Metadata", "userGroups": ["system:serviceaccounts"]});
         let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": [audited]});
@@ -126,7 +127,7 @@ impl ApiServer {
             "--token-auth-file=tokens.csv",
             "--authorization-mode=RBAC",
             "--service-account-issuer=tests",
-            "--service-account-key-file=server.key",
+            "--service-account-key-file=server.pub",
             "--service-account-signing-key-file=server.key",
             "--audit-policy-file=audit-policy.json",
             "--audit-log-path=audit.log",

@@ -20,7 +20,8 @@ pub(super) struct Key {
 
 impl Key {
     pub(super) fn elliptic(id: &str) -> Self {
-        let private = EncodingKey::from_ec_der(&rcgen::KeyPair::generate().unwrap().serialize_der());
+        let pair = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
+        let private = EncodingKey::from_ec_der(pair.serialized_der());
         Self { id: id.to_owned(), algorithm: Algorithm::ES256, private }
     }
 

@@ -139,6 +139,7 @@ fn a_renewed_certificate_or_password_is_used_without_a_restart() {
 
     fs::write(&site.certificate, "half a renewal").unwrap();
     site.cluster[0].process().wait_for_output("the last good one stays in force");
+    wait_until("the gauge", || site.cluster[0].get("/metrics").unwrap().1.contains("security_sources_unusable 1"));
     assert_eq!(site.try_librdkafka(&[bob("first")]), ["ok"]);
 
     site.authority = Authority::new(site.cluster.scratch(), "successor");

@@ -4,6 +4,7 @@
 mod admin;
 mod issuer;
 mod logins;
+mod operator;
 mod pki;
 mod rules;
 mod site;

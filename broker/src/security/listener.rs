@@ -86,6 +86,15 @@ impl Listener {
         !self.sasl.is_empty() || self.tls.as_ref().is_some_and(Tls::is_mutual)
     }
 
+    pub(super) fn is_plain(&self) -> bool {
+        self.tls.is_none() && self.sasl.is_empty()
+    }
+
+    /// Whether its certificate, and its issuer's keys, failed to load the last time.
+    pub(super) fn failing(&self) -> [bool; 2] {
+        [self.tls.as_ref().is_some_and(Tls::is_failing), self.issuer.as_ref().is_some_and(Issuer::is_failing)]
+    }
+
     pub(super) fn takes_passwords(&self) -> bool {
         self.sasl.iter().any(|mechanism| *mechanism != Mechanism::OauthBearer)
     }

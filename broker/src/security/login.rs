@@ -58,7 +58,10 @@ pub(crate) async fn admit(node: &Arc<Node>, listener: &Arc<Listener>, tcp: TcpSt
     match login.unwrap_or_else(|_| Err("the login took too long".into())) {
         Ok(admitted) => return Some(admitted),
         Err(Ended::HungUp) => {}
-        Err(Ended::Refused(why)) => tracing::warn!(listener = listener.name, %peer, why, "refused a login"),
+        Err(Ended::Refused(why)) => {
+            node.security.logins_refused.inc();
+            tracing::warn!(listener = listener.name, %peer, why, "refused a login");
+        }
     }
     None
 }

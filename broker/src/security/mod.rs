@@ -18,6 +18,9 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
 use tenure_controller::users::acl::ResourceKind;
 use tenure_controller::users::files;
 use tenure_journal::ids::BrokerName;
@@ -72,6 +75,8 @@ pub(crate) struct Shared {
     login_timeout: Duration,
     acls: Reloaded<Authorizer>,
     passwords: Reloaded<Passwords>,
+    logins_refused: Counter,
+    unusable_sources: Gauge,
 }
 
 impl Shared {
@@ -90,7 +95,15 @@ impl Shared {
             login_timeout: config.login_timeout,
             acls: Reloaded::new(files::ACLS),
             passwords: Reloaded::new(files::CREDENTIALS),
+            logins_refused: Counter::default(),
+            unusable_sources: Gauge::default(),
         })
+    }
+
+    pub(crate) fn register(&self, registry: &mut Registry) {
+        registry.register("logins_refused", "Connections refused during TLS or SASL", self.logins_refused.clone());
+        let help = "Files of users, certificates and key sets that could not be read the last time";
+        registry.register("security_sources_unusable", help, self.unusable_sources.clone());
     }
 
     /// The default listener comes first.
@@ -149,9 +162,12 @@ async fn refresh_passwords(node: &Arc<Node>) {
 pub(crate) async fn run(node: Arc<Node>) {
     let security = &node.security;
     let files = async {
-        while security.enforces_acls || security.listeners.iter().any(|listener| listener.takes_passwords()) {
+        while security.enforces_acls || !security.listeners.iter().all(|listener| listener.is_plain()) {
             tokio::time::sleep(POLL).await;
             load(&node).await;
+            let files = [security.acls.is_failing(), security.passwords.is_failing()];
+            let sources = security.listeners.iter().flat_map(|listener| listener.failing()).chain(files);
+            security.unusable_sources.set(sources.map(i64::from).sum());
         }
     };
     let listeners = futures::future::join_all(security.listeners.iter().map(|listener| listener.keep_fresh()));

@@ -1,6 +1,7 @@
 //! OAUTHBEARER (RFC 7628): tokens are checked here, against the public keys that their issuer publishes.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
@@ -29,6 +30,7 @@ pub(super) struct Issuer {
     keys: RwLock<Vec<Arc<Key>>>,
     /// When the next fetch may start. It is held during one, so logins that need the same key share it.
     next_fetch: tokio::sync::Mutex<Instant>,
+    failing: AtomicBool,
 }
 
 struct Key {
@@ -60,7 +62,12 @@ impl Issuer {
             client: client.build().map_err(describe)?,
             keys: RwLock::default(),
             next_fetch: tokio::sync::Mutex::new(Instant::now()),
+            failing: AtomicBool::new(false),
         })
+    }
+
+    pub(super) fn is_failing(&self) -> bool {
+        self.failing.load(Ordering::Relaxed)
     }
 
     pub(super) async fn keep_fresh(&self) {
@@ -110,6 +117,7 @@ impl Issuer {
         // Set first as well, since a login that times out drops this future midway.
         *next_fetch = Instant::now() + FETCH_GAP;
         let fetched = self.fetch().await;
+        self.failing.store(fetched.is_err(), Ordering::Relaxed);
         *next_fetch = Instant::now() + FETCH_GAP;
         fetched
             .map(|keys| *self.keys.write() = keys)

@@ -1,6 +1,7 @@
 //! A value that follows a file, and outlives that file's going bad.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::RwLock;
@@ -15,6 +16,7 @@ const GRACE: Duration = Duration::from_secs(1);
 pub(super) struct Reloaded<T, Source = Vec<u8>> {
     what: String,
     value: RwLock<Option<Arc<T>>>,
+    failing: AtomicBool,
     /// Held across a read, so that a slow one cannot put older content over newer.
     reading: tokio::sync::Mutex<Reading<Source>>,
 }
@@ -31,6 +33,7 @@ impl<T, Source: PartialEq> Reloaded<T, Source> {
         Self {
             what: what.to_string(),
             value: RwLock::new(None),
+            failing: AtomicBool::new(false),
             reading: tokio::sync::Mutex::new(Reading { source: None, complain_at: None }),
         }
     }
@@ -45,6 +48,10 @@ impl<T, Source: PartialEq> Reloaded<T, Source> {
     /// The last good value, if there has been one.
     pub(super) fn get(&self) -> Option<Arc<T>> {
         self.value.read().clone()
+    }
+
+    pub(super) fn is_failing(&self) -> bool {
+        self.failing.load(Ordering::Relaxed)
     }
 
     pub(super) async fn refresh(
@@ -62,6 +69,7 @@ impl<T, Source: PartialEq> Reloaded<T, Source> {
             }
             Ok(())
         });
+        self.failing.store(outcome.is_err(), Ordering::Relaxed);
         let now = Instant::now();
         match outcome {
             Ok(()) => reading.complain_at = None,

@@ -40,6 +40,10 @@ impl Tls {
         self.config.client_ca.is_some()
     }
 
+    pub(super) fn is_failing(&self) -> bool {
+        self.server.is_failing()
+    }
+
     pub(super) async fn keep_fresh(&self) {
         loop {
             tokio::time::sleep(POLL).await;
