@@ -1,5 +1,6 @@
 //! Tests of the `tenure` binary, with real processes and real clients. Run `tests/setup` once first.
 
+mod audit;
 mod chaos;
 mod failover;
 mod groups;

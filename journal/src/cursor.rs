@@ -97,6 +97,11 @@ impl Cursor {
         self.segment
     }
 
+    /// The end of the last frame applied; absent until the segment's header has been read.
+    pub fn position(&self) -> Option<u64> {
+        self.position
+    }
+
     /// The highest epoch that has claimed the journal, whether or not it went on to decide anything.
     pub fn epoch(&self) -> ControllerEpoch {
         self.state.head().epoch.max(ControllerEpoch(self.claimed.0))

@@ -82,14 +82,19 @@ impl History {
         if let Some((error, last)) = history.take_stop() {
             out.error(format!("{error}. The answer ends before that, at decision #{last}.{}", advice(&error)));
         } else if !matches!(outcome, Err(Failure::Told))
-            && let Err(error) = history.survey().check(ALWAYS_CHECKED)
+            && let Err(error) = history.check()
         {
             out.error(format!("{error}. The answer does not rest on that part.{}", advice(&error)));
         }
         outcome
     }
 
-    pub(super) fn survey(&self) -> Survey<'_> {
+    /// Looks for damage that a replay from a snapshot, or up to a point, would not meet.
+    pub(super) fn check(&self) -> Result<(), LogError> {
+        self.survey().check(ALWAYS_CHECKED)
+    }
+
+    fn survey(&self) -> Survey<'_> {
         Survey::take(&self.volume, &self.folders)
     }
 

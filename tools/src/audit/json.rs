@@ -35,7 +35,7 @@ impl DecisionView {
         Self {
             sequence: decision.sequence,
             controller_epoch: decision.epoch,
-            controller: names.broker(decision.controller),
+            controller: names.decider(decision),
             time: decision.time.to_string(),
             cause: cause(&decision.cause, names),
             events: events.iter().map(|shown| event(shown, names)).collect(),

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use tenure_broker::partition::{Depth, inspect, partition_folder};
 use tenure_journal::fenced::{Claimant, Ending, Scan, Segment, chain};
-use tenure_journal::ids::LogId;
+use tenure_journal::ids::{LogId, Offset};
 use tenure_journal::state::ClusterState;
 use tenure_journal::volume::Volume;
 use tenure_journal::{Damage, Layout, LogError};
@@ -30,6 +30,8 @@ pub(super) struct LogFacts {
     pub(super) damage: Vec<Damage>,
     /// The rest of it is on another volume.
     pub(super) moved: bool,
+    /// The next offset, of a partition that is here and undamaged.
+    pub(super) end: Option<Offset>,
 }
 
 /// Reads every frame of a log.
@@ -42,13 +44,15 @@ pub(super) fn examine(volume: &dyn Volume, log: LogId, folder: &Path) -> Result<
         };
     }
     let found = inspect(volume, folder, Depth::Whole)?;
+    let end = found.segments.last().map_or(Offset(0), |last| last.offsets.end);
+    let end = (!found.moved && found.damage.is_empty()).then_some(end);
     let segments = found.segments.into_iter().map(|segment| SegmentFacts {
         path: segment.path,
         writer: segment.writer,
         fenced_bytes: segment.fenced.bytes,
         torn_bytes: segment.torn_bytes,
     });
-    Ok(LogFacts { segments: segments.collect(), damage: found.damage, moved: found.moved })
+    Ok(LogFacts { segments: segments.collect(), damage: found.damage, moved: found.moved, end })
 }
 
 fn examine_slot(volume: &dyn Volume, folder: &Path) -> Result<LogFacts, LogError> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
-use tenure_journal::decision::{Decision, Event};
+use tenure_journal::decision::{Cause, Decision, Event};
 use tenure_journal::ids::{BrokerName, LogId, NodeId, PartitionIndex, TopicId, TopicName};
 use tenure_journal::state::ClusterState;
 
@@ -74,6 +74,11 @@ impl<'a> Names<'a> {
         let elected = || self.before.term().map(|term| &term.name).filter(|name| name.node_id() == id);
         let name = self.brokers.get(&id).copied().or_else(registered).or_else(elected);
         name.map_or_else(|| format!("node {id}"), BrokerName::to_string)
+    }
+
+    /// Who made a decision.
+    pub(super) fn decider(&self, decision: &Decision) -> String {
+        if decision.cause == Cause::Recovery { "tenure recover".into() } else { self.broker(decision.controller) }
     }
 
     pub(super) fn topic_name(&self, id: TopicId) -> Option<&'a TopicName> {

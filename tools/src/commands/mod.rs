@@ -12,7 +12,9 @@ mod lease;
 mod log;
 mod operator;
 mod plan;
+mod recover;
 mod replay;
+mod report;
 mod verify;
 mod why;
 
@@ -46,8 +48,12 @@ pub(crate) enum Command {
     Diff(diff::Args),
     /// Is the history whole, and did anyone write out of turn?
     Verify(verify::Args),
+    /// Write the page for a post-mortem
+    Report(report::Args),
     /// What would move?
     Plan(plan::Args),
+    /// Get back to a running cluster from damage, or from an older backup
+    Recover(recover::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
 }
@@ -68,6 +74,8 @@ impl Command {
             Self::Replay(args) => Ok(replay::run(args)),
             Self::Diff(args) => Ok(diff::run(args)),
             Self::Verify(args) => Ok(verify::run(args)),
+            Self::Report(args) => Ok(report::run(args)),
+            Self::Recover(args) => Ok(recover::run(args)),
             Self::Plan(args) => Ok(plan::run(args)),
             Self::Completions(args) => completions::run(args),
         }

@@ -1,11 +1,11 @@
 //! Each partition's and slot's segments, against the journal's word on who held which epoch.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use tenure_journal::decision::{Decision, Event, Reason};
 use tenure_journal::fenced::Claimant;
-use tenure_journal::ids::{LogEpoch, LogId};
+use tenure_journal::ids::{LogEpoch, LogId, Offset, Sequence};
 use tenure_journal::state::ClusterState;
 
 use super::Verdict;
@@ -15,9 +15,16 @@ use crate::audit::logs::{self, SegmentFacts};
 use crate::audit::names::Names;
 use crate::audit::words::count;
 
-/// The writers that segments name, and that no assignment has accounted for yet. Each log's are in order of epoch.
 #[derive(Default)]
-pub(super) struct Logs(HashMap<LogId, Vec<(Claimant, PathBuf)>>);
+pub(super) struct Logs {
+    /// The writers that segments name, and that no assignment has accounted for yet, in order of epoch.
+    writers: HashMap<LogId, Vec<(Claimant, PathBuf)>>,
+    /// Where each partition ended, at some time after decision `read_at`.
+    ends: HashMap<LogId, Offset>,
+    read_at: Sequence,
+    /// The partitions that a leader had opened at a later offset than that.
+    shortened: BTreeMap<LogId, String>,
+}
 
 impl Logs {
     pub(super) fn read(history: &History, verdict: &mut Verdict) -> Self {
@@ -28,12 +35,14 @@ impl Logs {
         };
         let state = history.state_at(END);
         history.take_stop();
+        writers.read_at = state.head().sequence;
         let folders = logs::folders(layout, &state);
         let (progress, mut counts) = (progress(folders.len(), true), [[0_usize; 2]; 2]);
         for (log, folder) in progress.wrap_iter(folders.into_iter()) {
             let facts = logs::examine(&history.volume, log, &folder);
             let facts = facts.inspect_err(|error| verdict.findings.add_error(error)).unwrap_or_default();
             let label = state.label(log);
+            writers.ends.extend(facts.end.map(|end| (log, end)));
             if facts.moved {
                 let message = format!("{label} has moved to another volume, and was not checked there");
                 verdict.notes.add("moved", None, message);
@@ -63,7 +72,7 @@ impl Logs {
             let message = format!("{label} ends in a torn write of {} ({file})", count(torn_bytes, "byte"));
             verdict.notes.add("torn", Some((&path, 0)), message);
         }
-        let writers = self.0.entry(log).or_default();
+        let writers = self.writers.entry(log).or_default();
         match writers.last().map(|(previous, _)| previous) {
             Some(previous) if writer.epoch < previous.epoch => {
                 let message = format!("{label}: {who} wrote {file} after leader epoch {}", previous.epoch);
@@ -77,8 +86,20 @@ impl Logs {
     pub(super) fn account_for(&mut self, decision: &Decision, state: &ClusterState, verdict: &mut Verdict) {
         let mut names = None;
         for event in &decision.events {
+            match *event {
+                Event::Opened { log, first_offset, .. } if decision.sequence <= self.read_at => {
+                    if let Some(end) = self.ends.get(&log).filter(|end| **end < first_offset) {
+                        let (label, sequence) = (state.label(log), decision.sequence);
+                        let message =
+                            format!("{label} ends at offset {end}, and had reached {first_offset} by #{sequence}");
+                        self.shortened.insert(log, message);
+                    }
+                }
+                Event::Recovered { log: None, .. } => self.shortened.clear(),
+                _ => {}
+            }
             let Event::Assigned { log, to, epoch, reason, .. } = *event else { continue };
-            let Some(writers) = self.0.get_mut(&log) else { continue };
+            let Some(writers) = self.writers.get_mut(&log) else { continue };
             // A recovery skips the epochs that a lost part of the journal may have given out.
             let skipped_from = || state.leadership(log).unwrap_or_default().epoch.next();
             let lowest = LogEpoch::from(if reason == Reason::Recovery { skipped_from() } else { epoch });
@@ -97,7 +118,14 @@ impl Logs {
     }
 
     pub(super) fn unaccounted(&mut self, verdict: &mut Verdict) {
-        let mut left: Vec<_> = self.0.drain().flat_map(|(_, writers)| writers).collect();
+        for message in std::mem::take(&mut self.shortened).into_values() {
+            verdict.findings.add(
+                "behindJournal",
+                None,
+                message + ". If that is meant, `tenure recover --restored` says so",
+            );
+        }
+        let mut left: Vec<_> = self.writers.drain().flat_map(|(_, writers)| writers).collect();
         left.sort_by(|a, b| a.1.cmp(&b.1));
         for (Claimant { name, epoch, .. }, path) in left {
             let message =

@@ -213,7 +213,7 @@ impl<'a> Tenures<'a> {
                     sequence: decision.sequence,
                     from: decision.time,
                     reason,
-                    controller: (wording.names.broker(decision.controller), decision.epoch),
+                    controller: (wording.names.decider(decision), decision.epoch),
                     unserved_from: self.sightings.unserved_from(outgoing, reason, decision.time),
                     opened: None,
                     first_offset: None,

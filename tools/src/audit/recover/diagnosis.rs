@@ -1,0 +1,271 @@
+//! What is damaged, what that loses, and the highest epochs that anything on the volume has seen.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tenure_controller::FileLease;
+use tenure_controller::lease::LeaseStore;
+use tenure_journal::assignment::Assignment;
+use tenure_journal::decision::{Decision, Event};
+use tenure_journal::fenced::{Fence, Segment, numbers};
+use tenure_journal::ids::*;
+use tenure_journal::state::{ClusterState, Topic};
+use tenure_journal::volume::{Access, Volume};
+use tenure_journal::{Entry, Layout, LogError, salvage};
+
+use super::Options;
+use super::repair::{Repair, Replacement};
+use crate::audit::history::{END, Pass, START, progress};
+use crate::audit::names::topic_of;
+use crate::audit::{Failure, History, Outcome, logs};
+
+/// Anyone can edit `assignment.json`, so its version is believed only this far beyond the journal's.
+const SEQUENCES_BELIEVED: u64 = 1_000_000;
+
+pub(super) struct Loss {
+    pub(super) damage: String,
+    pub(super) lost: String,
+}
+
+/// A topic's folder that no readable decision accounts for.
+pub(super) struct Orphan {
+    pub(super) id: TopicId,
+    pub(super) name: TopicName,
+    pub(super) partitions: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Diagnosis {
+    /// Set if decisions have been, or may have been, lost.
+    pub(super) rewound: Option<Loss>,
+    pub(super) repairs: Vec<Repair>,
+    /// The journal's last good segment, and the length at which it is good.
+    pub(super) intact: Option<(SegmentNumber, u64)>,
+    /// What the decisions after the damage said of the cluster, its brokers and its topics.
+    pub(super) salvaged: Vec<Event>,
+    pub(super) orphans: Vec<Orphan>,
+    /// The number of partitions that each topic's folder shows.
+    pub(super) widths: BTreeMap<TopicId, u32>,
+    pub(super) leader_epochs: BTreeMap<LogId, LeaderEpoch>,
+    /// Any broker that a segment names.
+    pub(super) writer: Option<BrokerName>,
+    pub(super) addresses: BTreeMap<BrokerName, String>,
+    pub(super) highest_sequence: Sequence,
+    /// The recovery's own; until the end of `make`, the highest found.
+    pub(super) epoch: ControllerEpoch,
+    pub(super) margin: u32,
+    first_offsets: BTreeMap<LogId, Offset>,
+}
+
+impl Diagnosis {
+    pub(super) fn make(history: &History, layout: &Layout, options: &Options) -> Outcome<Self> {
+        let mut found = Self::default();
+        let (mut state, mut damage) = found.read_journal(history)?;
+        let last = state.head().sequence;
+        if damage.is_some() {
+            let first = found.intact.map_or(SegmentNumber(0), |(segment, _)| segment);
+            salvage(&history.volume, &history.folders, first, |decision| found.salvage(decision, last))?;
+        }
+        let journalled = state.clone();
+        state.preview(last, &found.salvaged);
+        found.read_assignment(&history.volume, layout, &state);
+        let lease = FileLease::new(Arc::new(history.volume), layout).read().unwrap_or_default();
+        found.epoch = found.epoch.max(lease.map(|lease| lease.record.transitions).unwrap_or_default());
+        let ahead = found.read_logs(history, layout, &state, &journalled)?;
+
+        let lost = if found.highest_sequence > last {
+            format!("decisions #{} to #{}", last.next(), found.highest_sequence)
+        } else {
+            format!("any decisions after #{last}")
+        };
+        damage = damage
+            .or(ahead)
+            .or_else(|| (found.highest_sequence > last).then(|| "assignment.json is ahead of it".into()));
+        found.rewound = match (damage, options.restored) {
+            (None, false) => None,
+            (Some(damage), false) => {
+                Some(Loss { damage, lost: format!("{lost}, as history; no record or committed offset") })
+            }
+            (damage, true) => Some(Loss {
+                damage: damage.unwrap_or("it was restored from a backup".into()),
+                lost: format!("{lost}, and every record and committed offset that is newer than the backup"),
+            }),
+        };
+        if found.rewound.is_none() {
+            // With the journal whole, a folder that it does not know is what a purge has yet to remove.
+            found.orphans.clear();
+            found.widths.clear();
+            found.repairs.retain(|repair| state.leadership(repair.log).is_some());
+        }
+        found.margin = if found.rewound.is_some() { options.margin } else { 1 };
+        found.epoch = ControllerEpoch(found.raised(found.epoch.0)?);
+        Ok(found)
+    }
+
+    /// Kafka and Kubernetes both keep an epoch in a signed 32-bit number.
+    pub(super) fn raised(&self, epoch: u32) -> Outcome<u32> {
+        let raised = epoch.checked_add(self.margin).filter(|raised| i32::try_from(*raised).is_ok());
+        raised.ok_or_else(|| Failure::Finding(format!("epoch {epoch} is too high to be raised by {}", self.margin)))
+    }
+
+    pub(super) fn losses(&self) -> impl Iterator<Item = (&str, &Loss)> {
+        let logs = self.repairs.iter().map(|repair| (repair.label.as_str(), &repair.loss));
+        self.rewound.iter().map(|loss| ("The journal", loss)).chain(logs)
+    }
+
+    fn saw_epoch(&mut self, log: LogId, epoch: LeaderEpoch) {
+        let highest = self.leader_epochs.entry(log).or_default();
+        *highest = epoch.max(*highest);
+    }
+
+    fn observe(&mut self, decision: &Decision) {
+        self.epoch = self.epoch.max(decision.epoch);
+        self.highest_sequence = self.highest_sequence.max(decision.sequence);
+        for event in &decision.events {
+            match event {
+                Event::BrokerRegistered(broker) => {
+                    _ = self.addresses.insert(broker.name.clone(), broker.control_address.clone())
+                }
+                Event::Opened { log, first_offset, .. } => _ = self.first_offsets.insert(*log, *first_offset),
+                _ => {}
+            }
+        }
+    }
+
+    fn salvage(&mut self, decision: &Decision, last: Sequence) {
+        if decision.sequence <= last {
+            return;
+        }
+        self.observe(decision);
+        for event in &decision.events {
+            match event {
+                Event::Assigned { log, epoch, .. } => self.saw_epoch(*log, *epoch),
+                Event::ClusterCreated { .. }
+                | Event::BrokerRegistered(_)
+                | Event::PartitionRelocated { .. }
+                | Event::GroupAppeared { .. }
+                | Event::GroupExpired { .. } => self.salvaged.push(event.clone()),
+                _ => self.salvaged.extend(topic_of(event).map(|_| event.clone())),
+            }
+        }
+    }
+
+    /// Returns the state of the intact part, and what ends it if the journal does not.
+    fn read_journal(&mut self, history: &History) -> Outcome<(ClusterState, Option<String>)> {
+        let (volume, folder) = (&history.volume, &history.folders.journal);
+        let mut entered = None;
+        let cursor = history.replay(&Pass::over(START..=END), |entry, _| {
+            match entry {
+                Entry::Segment(header) => entered = Some(header.number),
+                Entry::Decision { decision, .. } => self.observe(decision),
+                _ => {}
+            }
+            ControlFlow::Continue(())
+        });
+        let listed = numbers(volume, folder)?;
+        for segment in listed.iter().filter_map(|number| Segment::open(volume, folder, *number).ok()) {
+            self.epoch = self.epoch.max(ControllerEpoch(segment.header().writer.epoch.0));
+        }
+        let closed =
+            Fence::open(volume, folder, Access::Read).and_then(|fence| fence.highest_closed()).unwrap_or_default();
+        let damage = match history.take_stop() {
+            Some((LogError::Damaged(damage), _)) => Some(damage.to_string()),
+            Some((error, _)) => return Err(error.into()),
+            None => {
+                (closed > listed.last().copied()).then(|| "its fence shows that its last segments are missing".into())
+            }
+        };
+        let length = match (&damage, cursor.position()) {
+            (None, _) => u64::MAX,
+            (_, Some(position)) => position,
+            (_, None) if entered.is_none() => 0,
+            (_, None) => {
+                Segment::open(volume, folder, cursor.segment())?.header().previous.map_or(0, |previous| previous.cut)
+            }
+        };
+        self.intact = entered.map(|segment| (segment, length));
+        Ok((cursor.into_state(), damage))
+    }
+
+    fn read_assignment(&mut self, volume: &dyn Volume, layout: &Layout, state: &ClusterState) {
+        let read =
+            volume.read(&layout.assignment()).ok().and_then(|bytes| serde_json::from_slice::<Assignment>(&bytes).ok());
+        let believed = |file: &Assignment| file.assignment_version.0 <= self.highest_sequence.0 + SEQUENCES_BELIEVED;
+        let Some(file) = read.filter(believed) else { return };
+        self.highest_sequence = self.highest_sequence.max(file.assignment_version);
+        self.epoch = self.epoch.max(file.controller_epoch);
+        if file.assignment_version > state.head().sequence {
+            for row in file.partitions {
+                let Some(topic) = state.topic_named(row.topic.as_str()) else { continue };
+                self.saw_epoch(LogId::Partition(PartitionId { topic: topic.id, index: row.partition }), row.epoch);
+            }
+        }
+    }
+
+    /// The partitions that the volume has folders for, whatever the journal says.
+    fn partition_folders(
+        &mut self,
+        volume: &dyn Volume,
+        layout: &Layout,
+        state: &ClusterState,
+    ) -> Outcome<Vec<(LogId, String, PathBuf)>> {
+        let mut folders = Vec::new();
+        for entry in BTreeSet::from_iter(volume.names(&layout.topics())?) {
+            let parts = entry.len().checked_sub(37).and_then(|at| entry.split_at_checked(at));
+            let parsed = parts.and_then(|(name, id)| Some((name.parse().ok()?, id.strip_prefix('-')?.parse().ok()?)));
+            let Some((name, id)) = parsed.filter(|(name, id)| layout.topic(name, *id).is_dir()) else { continue };
+            let name: TopicName = state.topic(id).map_or(name, |topic| topic.name.clone());
+            let indexes = volume.names(&layout.topic(&name, id))?;
+            let indexes = indexes.iter().filter_map(|index| index.parse::<u32>().ok());
+            let width = indexes.filter(|index| *index < Topic::MAX_PARTITIONS).max().map_or(0, |last| last + 1);
+            self.widths.insert(id, width);
+            let known = state.topic(id).map(|topic| topic.partition_count());
+            folders.extend((0..width.max(known.unwrap_or_default())).map(PartitionIndex).map(|index| {
+                (
+                    LogId::Partition(PartitionId { topic: id, index }),
+                    format!("{name}-{index}"),
+                    layout.partition(&name, id, index),
+                )
+            }));
+            if known.is_none() && width > 0 {
+                self.orphans.push(Orphan { id, name, partitions: width });
+            }
+        }
+        Ok(folders)
+    }
+
+    /// Returns a sign, if there is one, that a log has seen more than the journal has.
+    fn read_logs(
+        &mut self,
+        history: &History,
+        layout: &Layout,
+        state: &ClusterState,
+        journalled: &ClusterState,
+    ) -> Outcome<Option<String>> {
+        let mut folders = self.partition_folders(&history.volume, layout, state)?;
+        folders
+            .extend(SlotId::all().map(|slot| (LogId::Slot(slot), state.label(LogId::Slot(slot)), layout.slot(slot))));
+        let mut ahead = None;
+        for (log, label, folder) in progress(folders.len(), true).wrap_iter(folders.into_iter()) {
+            let source = Replacement::of(&folder).source();
+            let facts = logs::examine(&history.volume, log, &source)?;
+            for writer in facts.segments.into_iter().map(|segment| segment.writer) {
+                if journalled.leadership(log).is_some_and(|led| writer.epoch > led.epoch.into()) {
+                    ahead.get_or_insert_with(|| {
+                        format!("{label} has leader epoch {}, which it never gave out", writer.epoch)
+                    });
+                }
+                self.saw_epoch(log, LeaderEpoch(writer.epoch.0));
+                self.writer = Some(writer.name);
+            }
+            let interrupted = (source != folder).then(|| "its recovery was interrupted".to_owned());
+            if let Some(damage) = facts.damage.first().map(ToString::to_string).or(interrupted) {
+                let at_least = self.first_offsets.get(&log).copied().unwrap_or_default();
+                self.repairs.push(Repair::plan(&history.volume, log, label, folder, damage, at_least)?);
+            }
+        }
+        Ok(ahead)
+    }
+}

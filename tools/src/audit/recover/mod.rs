@@ -1,0 +1,177 @@
+//! The way back to a running cluster from a damaged journal, a damaged log or an older backup.
+//!
+//! [`diagnosis`] only reads. [`bridge`] turns what it found into the events of one decision, and [`repair`] builds the
+//! files that replace the damaged ones. The decision is written first, so a recovery that is cut short has already
+//! raised the epochs, and running it again finishes it.
+
+mod bridge;
+mod diagnosis;
+mod repair;
+
+use std::net::{TcpStream, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+use tenure_journal::assignment::Assignment;
+use tenure_journal::decision::Cause;
+use tenure_journal::fenced::Claimant;
+use tenure_journal::ids::{Incarnation, WallTime};
+use tenure_journal::volume::{Access, Volume};
+use tenure_journal::{Cursor, During, Folders, Journal, Layout};
+
+use self::diagnosis::Diagnosis;
+use self::repair::Replacement;
+use super::wording::Tone;
+use super::words::count;
+use super::{Failure, History, Outcome, Output};
+
+/// The writer of a recovery's segment. No broker has this node id in practice.
+const WRITER: &str = "recover-2147483647";
+const DIAL_TIMEOUT: Duration = Duration::from_secs(1);
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Options {
+    /// The volume is a restored backup, so clients may have seen later epochs than any on it
+    #[arg(long)]
+    restored: bool,
+    /// How far to raise epochs above the highest found, when part of the journal is lost
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=100_000_000))]
+    margin: u32,
+    /// Carry it out; without this, nothing is written
+    #[arg(long)]
+    yes: bool,
+    /// Go ahead although something answers at a broker's last address
+    #[arg(long, requires = "yes")]
+    assume_stopped: bool,
+}
+
+pub(crate) fn run(data: &Path, options: &Options, out: &mut Output) -> Outcome {
+    let layout = Layout::new(data);
+    if Replacement::of(&layout.journal()).was_interrupted() {
+        if !options.yes {
+            return Err(Failure::Finding("a recovery was interrupted. Start no broker; finish it with --yes".into()));
+        }
+        Replacement::of(&layout.journal()).finish()?;
+    }
+    let history = History::open(data)?;
+    if history.layout.is_none() {
+        return Err(Failure::Usage(format!("{} is not a whole volume: it has no __cluster/journal", data.display())));
+    }
+    let diagnosis = Diagnosis::make(&history, &layout, options)?;
+    let stamp = WallTime::now().timestamp().strftime("%Y%m%dT%H%M%S%.3fZ").to_string();
+    let kept = Path::new("recovered").join(stamp);
+    let needed = diagnosis.rewound.is_some() || !diagnosis.repairs.is_empty();
+    if !out.json {
+        describe(&diagnosis, needed, &data.join(&kept), out);
+        out.flush();
+    }
+    let applied = needed && options.yes;
+    if applied {
+        if !options.assume_stopped {
+            require_stopped(&diagnosis)?;
+        }
+        carry_out(&history, &layout, &diagnosis, &kept)?;
+    }
+    match (out.json, needed, applied) {
+        (true, ..) => {
+            let losses = diagnosis
+                .losses()
+                .map(|(subject, loss)| json!({"subject": subject, "damage": loss.damage, "lost": loss.lost}));
+            let (losses, kept_in): (Vec<_>, _) =
+                (losses.collect(), applied.then(|| data.join(&kept).display().to_string()));
+            out.json_line(&json!({"needed": needed, "applied": applied, "losses": losses, "keptIn": kept_in}));
+        }
+        (_, true, true) => out.toned(Tone::Good, "Recovered. Start the brokers."),
+        (_, true, false) => out.say("Nothing has been changed. Stop every broker, then run this again with --yes."),
+        (_, false, _) => {}
+    }
+    if needed && !applied { Err(Failure::Told) } else { Ok(()) }
+}
+
+fn describe(diagnosis: &Diagnosis, needed: bool, kept: &Path, out: &mut Output) {
+    if !needed {
+        return out.headline("Nothing is damaged. If this volume is an older backup, say so with --restored.");
+    }
+    for (subject, loss) in diagnosis.losses() {
+        out.headline(format!("{subject}: {}.", loss.damage));
+        out.toned(Tone::Bad, format!("  Lost: {}.", loss.lost));
+    }
+    out.say("");
+    for orphan in &diagnosis.orphans {
+        let (name, size) = (&orphan.name, count(orphan.partitions, "partition"));
+        out.say(format!(
+            "Topic {name} ({size}, id {}) is known only from its folder, and gets its data back.",
+            orphan.id
+        ));
+    }
+    out.say(format!("The recovery is journalled at controller epoch {}.", diagnosis.epoch));
+    match diagnosis.rewound {
+        Some(_) => out.say(format!("Every leader epoch goes {} above the highest found.", diagnosis.margin)),
+        None => out.say("Each of these logs gets a new leader epoch."),
+    }
+    out.say(format!("No file is deleted: those that are replaced go to {}.", kept.display()));
+}
+
+/// A running broker has applied decisions that a recovery may drop, and holds the files that it replaces.
+fn require_stopped(diagnosis: &Diagnosis) -> Outcome {
+    let answers = |address: &str| {
+        let mut resolved = address.to_socket_addrs().into_iter().flatten();
+        resolved.any(|address| TcpStream::connect_timeout(&address, DIAL_TIMEOUT).is_ok())
+    };
+    match diagnosis.addresses.iter().find(|(_, address)| answers(address)) {
+        None => Ok(()),
+        Some((name, address)) => Err(Failure::Finding(format!(
+            "{name} seems to be running, since {address} answers, so nothing was changed. Stop every broker; if that \
+             address is no longer this cluster's, add --assume-stopped"
+        ))),
+    }
+}
+
+fn carry_out(history: &History, layout: &Layout, diagnosis: &Diagnosis, kept: &Path) -> Outcome {
+    let volume: Arc<dyn Volume> = Arc::new(history.volume);
+    let now = WallTime::now();
+    let aside =
+        |path: &Path| -> PathBuf { layout.root().join(kept).join(path.strip_prefix(layout.root()).unwrap_or(path)) };
+    let name = WRITER.parse().map_err(|error| Failure::Finding(format!("{error}")))?;
+    let claimant = Claimant { name, incarnation: Incarnation(volume.random_id()), epoch: diagnosis.epoch.into() };
+
+    let replacement = diagnosis.rewound.as_ref().map(|_| Replacement::of(&layout.journal()));
+    let mut folders = layout.folders();
+    if let Some(replacement) = &replacement {
+        let journal = replacement.begin()?;
+        repair::copy_intact(&*volume, &folders.journal, &journal, diagnosis.intact)?;
+        folders = Folders { snapshots: journal.join(Layout::SNAPSHOTS), journal };
+    }
+    let mut journal = Journal::claim(volume.clone(), &folders, &claimant, &Cursor::default())?;
+    let events = bridge::events(journal.state(), diagnosis, &kept.to_string_lossy(), now)?;
+    // Empty decisions stand in for the lost ones, so that no sequence number ever means two things.
+    while journal.state().head().sequence < diagnosis.highest_sequence {
+        journal.stage(now, Cause::Recovery, Vec::new());
+    }
+    journal.stage(now, Cause::Recovery, events);
+    journal.commit()?;
+    if let Some(replacement) = replacement {
+        replacement.swap(&*volume, &aside(&layout.journal()))?;
+        for cache in [layout.snapshots(), layout.assignment()].iter().filter(|cache| cache.exists()) {
+            volume.rename(cache, &aside(cache)).during("set aside", cache)?;
+        }
+    }
+    let state = journal.state();
+    volume.replace(&layout.assignment(), Access::CreateNew, Assignment::of(state).to_json().as_bytes())?;
+
+    for repair in &diagnosis.repairs {
+        let led = state.leadership(repair.log).unwrap_or_default();
+        // A deleted topic has no leader; its epoch was raised in the first broker's name.
+        let leader = led.leader.and_then(|leader| state.brokers().get(&leader)).or(state.brokers().values().next());
+        let name = leader.map_or(&claimant.name, |leader| leader.name()).clone();
+        repair.carry_out(
+            &volume,
+            &Claimant { name, epoch: led.epoch.into(), ..claimant },
+            &aside(&repair.folder),
+            now,
+        )?;
+    }
+    Ok(())
+}
