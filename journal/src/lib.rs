@@ -20,10 +20,14 @@ mod layout;
 mod record;
 mod replay;
 mod shortcut;
+#[cfg(any(test, feature = "sim"))]
+pub mod sim;
 pub mod snapshot;
 pub mod state;
 mod survey;
 mod tailer;
+#[cfg(test)]
+mod tests;
 pub mod volume;
 
 pub use cursor::{Cursor, Entry, Place, Refusal};

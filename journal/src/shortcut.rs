@@ -15,7 +15,7 @@ pub enum Shortcut {
     NoProducerRecovery,
 }
 
-#[cfg(not(all(feature = "sim", debug_assertions)))]
+#[cfg(not(all(any(test, feature = "sim"), debug_assertions)))]
 impl Shortcut {
     #[inline(always)]
     pub fn taken(self) -> bool {
@@ -23,10 +23,10 @@ impl Shortcut {
     }
 }
 
-#[cfg(all(feature = "sim", debug_assertions))]
+#[cfg(all(any(test, feature = "sim"), debug_assertions))]
 thread_local!(static TAKEN: std::cell::Cell<Option<Shortcut>> = const { std::cell::Cell::new(None) });
 
-#[cfg(all(feature = "sim", debug_assertions))]
+#[cfg(all(any(test, feature = "sim"), debug_assertions))]
 impl Shortcut {
     /// Whether this thread chose it, or `TENURE_SHORTCUT` names it for the whole process.
     pub fn taken(self) -> bool {

@@ -228,6 +228,10 @@ fn close(
 ) -> Result<(Predecessor, Vec<u8>), LogError> {
     let seen = Segment::open(volume, folder, last)?;
     admit(folder, seen.header(), claimant, tie)?;
+    // A fence that outlived its segment's name would look like lost data. A frame shows that the name was synced.
+    if seen.read(seen.start(), 1)?.is_empty() {
+        volume.sync_folder(folder).during("sync", folder)?;
+    }
     if !Shortcut::ReadBeforeFence.taken() {
         fence.raise(last)?;
     }

@@ -1,0 +1,177 @@
+//! What a deposed writer can and cannot do.
+
+use std::fs;
+use std::io::Write;
+
+use super::*;
+use crate::assignment::{Assignment, Publisher};
+use crate::decision::Decision;
+use crate::fenced::{self, LogWriter, Tie};
+use crate::sim::{self, Disk, Faults, Process, Sim};
+use crate::{Entry, Refusal, codec, record, snapshot};
+
+fn rejections(tailer: &mut Tailer) -> Vec<(Sequence, Refusal)> {
+    let mut rejected = Vec::new();
+    let polled = tailer.poll(|entry, _| {
+        if let Entry::Rejected { decision, why, .. } = entry {
+            rejected.push((decision.sequence, why));
+        }
+    });
+    polled.map(|()| rejected).unwrap()
+}
+
+#[test]
+fn a_deposed_controllers_decision_is_kept_as_evidence_and_never_applied() {
+    let site = Site::new();
+    let mut old = site.claim(0, 1).unwrap();
+    decide(&mut old, "before").unwrap();
+    let mut new = site.claim(1, 2).unwrap();
+    assert!(matches!(decide(&mut old, "zombie"), Err(LogError::Fenced { .. })));
+    decide(&mut new, "after").unwrap();
+    let mut tailer = site.tailer();
+    assert_eq!(rejections(&mut tailer), [(Sequence(2), Refusal::PastTheCut)]);
+    assert_eq!(groups(tailer.cursor().state()), ["after", "before"]);
+}
+
+#[test]
+fn a_decision_from_a_lower_epoch_is_rejected_even_inside_history() {
+    let site = Site::new();
+    let mut journal = site.claim(0, 2).unwrap();
+    decide(&mut journal, "real").unwrap();
+    let head = journal.state().head();
+    let mut log = LogWriter::claim(site.volume.clone(), &site.layout.journal(), &claimant(0, 2), Tie::SameName, |_| {
+        Ok(codec::encode(&head))
+    })
+    .unwrap();
+    let events = vec![Event::GroupAppeared { group: "stale".into() }];
+    let stale = Decision {
+        sequence: Sequence(2),
+        epoch: ControllerEpoch(1),
+        controller: NodeId(0),
+        time: head.time,
+        cause: Cause::Catalog,
+        events,
+    };
+    let mut payload = Vec::new();
+    record::encode(&stale, head.hash, &mut payload);
+    log.append(&[&payload]).and_then(|_| log.append(&[])).unwrap();
+    let mut tailer = site.tailer();
+    assert_eq!(rejections(&mut tailer), [(Sequence(2), Refusal::StaleEpoch)]);
+    assert_eq!(tailer.cursor().state().head(), head);
+}
+
+#[test]
+fn the_journal_needs_a_higher_epoch_except_over_ones_own_incarnation() {
+    let site = Site::new();
+    site.claim(0, 5).unwrap();
+    for (broker, epoch, allowed) in [(1, 4, false), (1, 5, false), (0, 4, false), (0, 5, true), (1, 6, true)] {
+        assert_eq!(site.claim(broker, epoch).is_ok(), allowed, "broker-{broker} at {epoch}");
+    }
+    let restarted = Claimant { incarnation: Incarnation(Uuid::max()), ..claimant(1, 6) };
+    let claimed = Journal::claim(site.volume.clone(), &site.layout.folders(), &restarted, &Cursor::default());
+    assert!(matches!(claimed, Err(LogError::Superseded { epoch: LogEpoch(6), .. })));
+}
+
+#[test]
+fn a_writer_that_links_a_name_freed_by_retention_acknowledges_nothing() {
+    let site = Site::new();
+    let folder = site.layout.slot(SlotId(0));
+    let claim = |epoch| {
+        LogWriter::claim(site.volume.clone(), &folder, &claimant(0, epoch), Tie::SameName, |_| Ok(Vec::new())).unwrap()
+    };
+    let mut paused = claim(1);
+    (2..=3).for_each(|epoch| drop(claim(epoch)));
+    fenced::discard_below(&*site.volume, &folder, SegmentNumber(2)).unwrap();
+
+    assert!(matches!(paused.roll(Vec::new()), Err(LogError::Fenced { .. })));
+    assert!(paused.append(&[b"lost"]).is_err());
+    assert_eq!(fenced::numbers(&*site.volume, &folder).unwrap(), [SegmentNumber(1), SegmentNumber(2)]);
+    assert_eq!(
+        fenced::chain(&*site.volume, &folder).unwrap().iter().map(|header| header.number.0).collect::<Vec<_>>(),
+        [2]
+    );
+}
+
+#[test]
+fn no_sequence_number_is_used_twice_after_a_failed_sync_or_a_full_disk() {
+    for (faults, survivors) in [
+        (Faults { failed_sync: 1.0, ..Faults::default() }, 3..=3),
+        (Faults { is_full: true, ..Faults::default() }, 2..=3),
+    ] {
+        let (_sim, disk, folders) = (Sim::new(1), Disk::default(), Layout::new("/volume").folders());
+        let claim = || Journal::claim(disk.mount(0), &folders, &claimant(0, 1), &Cursor::default()).unwrap();
+        let (mut journal, mut tailer) = (claim(), Tailer::open(disk.mount(1), &folders));
+        decide(&mut journal, "a").unwrap();
+        disk.set_faults(faults);
+        assert!(decide(&mut journal, "b").is_err());
+        disk.set_faults(Faults::default());
+        assert!(decide(&mut journal, "the same segment is never touched again").is_err());
+        tailer.poll(|_, _| {}).unwrap();
+        assert_eq!(groups(tailer.cursor().state()), ["a"]);
+
+        decide(&mut claim(), "c").unwrap();
+        disk.lose_power();
+        tailer.poll(|_, _| {}).unwrap();
+        let state = tailer.cursor().state();
+        assert!(
+            survivors.contains(&state.groups().len()) && state.head().sequence.0 == state.groups().len() as u64,
+            "{state:?}"
+        );
+    }
+}
+
+#[test]
+fn deposed_controller_cannot_roll_back_assignment_json() {
+    let layout = Layout::new("/volume");
+    let take_office = |disk: &Disk, broker| {
+        let journal = Journal::claim(
+            disk.mount(broker),
+            &layout.folders(),
+            &claimant(broker, broker as u32 + 1),
+            &Cursor::default(),
+        )
+        .unwrap();
+        (Publisher::begin(disk.mount(broker), &layout, journal.segment()).unwrap(), journal.segment().number)
+    };
+    // The old controller pauses after each of its steps in turn.
+    for steps in 0..10 {
+        let (mut sim, disk) = (Sim::new(1), Disk::default());
+        let (old, segment) = take_office(&disk, 0);
+        sim.spawn(Process(0), move || drop(old.publish("old", segment)));
+        (0..steps).for_each(|_| _ = sim.step(sim::now() + std::time::Duration::from_secs(1)));
+        let (new, segment) = take_office(&disk, 1);
+        new.publish("new", segment).unwrap();
+        sim.run_for(std::time::Duration::from_secs(1));
+        assert!(new.holds("new"), "after {steps} steps");
+    }
+}
+
+#[test]
+fn snapshots_change_no_answer_and_come_back_the_same() {
+    let (site, mut names) = (Site::new(), (0..30).map(|number| number.to_string()));
+    let (folders, mut journal) = (site.layout.folders(), site.claim(0, 1).unwrap().rolling_at(500));
+    names.try_for_each(|group| decide(&mut journal, &group)).unwrap();
+    let last = journal.segment().number;
+    snapshot::restore(&site.volume, &folders, last).unwrap();
+    let read_all = || {
+        (1..=last.0)
+            .map(|number| fs::read(snapshot::path(&folders, SegmentNumber(number))).unwrap())
+            .collect::<Vec<_>>()
+    };
+    let view = || {
+        let mut tailer = site.tailer();
+        let began = tailer.cursor().segment();
+        tailer.poll(|_, _| {}).unwrap();
+        (began, Assignment::of(tailer.cursor().state()).to_json())
+    };
+    let (originals, expected) = (read_all(), Assignment::of(journal.state()).to_json());
+    assert_eq!(view(), (last, expected.clone()));
+
+    fs::OpenOptions::new().append(true).open(snapshot::path(&folders, last)).unwrap().write_all(b"x").unwrap();
+    fs::write(snapshot::path(&folders, SegmentNumber(last.0 - 1)), &originals[0]).unwrap();
+    assert_eq!(view(), (SegmentNumber(last.0 - 2), expected.clone()));
+    fs::remove_dir_all(&folders.snapshots).unwrap();
+    assert_eq!(view(), (SegmentNumber(0), expected));
+    snapshot::restore(&site.volume, &folders, last).unwrap();
+    assert_eq!(read_all(), originals);
+}
