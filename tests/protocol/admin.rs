@@ -193,6 +193,20 @@ fn configs_are_patched_key_by_key_and_the_journal_records_old_and_new() {
 }
 
 #[test]
+fn a_change_that_no_controller_applies_times_out_and_takes_effect_later() {
+    let mut cluster = Cluster::new(2).with_config("[timeouts]\nlease = '10m'").started();
+    let (controller, mut client) = (cluster.controller(), Client::connect(cluster[cluster.follower()].address()));
+    cluster[controller].pause();
+    let request = CreateTopicsRequest::default().with_topics(vec![new_topic("asked", 2)]).with_timeout_ms(100);
+    let result = client.call(7, &request).topics.remove(0);
+    assert_eq!(error(result.error_code), Some(RequestTimedOut));
+    assert!(result.error_message.unwrap().contains("has not applied it yet"));
+    assert_eq!(error(client.call(12, &metadata_of(&["used"])).topics[0].error_code), Some(LeaderNotAvailable));
+    cluster[controller].resume();
+    wait_until("both topics", || all_topics(&mut client) == [("asked".into(), 2), ("used".into(), 1)]);
+}
+
+#[test]
 fn a_dead_broker_shows_as_fenced_until_it_is_unregistered() {
     let mut cluster = Cluster::start(3);
     let (controller, dead) = (cluster.controller(), cluster.follower());

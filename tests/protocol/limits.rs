@@ -21,7 +21,7 @@ fn a_bad_request_costs_only_its_own_connection_and_the_log_names_the_cause() {
     let header = |key, version| [0, key, 0, version, 0, 0, 0, 1, 0xff, 0xff];
     for (bytes, cause) in [
         (sized(&[]), "ends in the middle of a field"),
-        (sized(&[&header(3, 1), &[0x7f, 0xff, 0xff, 0xff]]), "more than 1000000 entries"),
+        (sized(&[&header(3, 1), &[0x7f, 0xff, 0xff, 0xff]]), "more than 500000 entries"),
         (sized(&[&header(3, 1), &[0xff, 0xff, 0xff, 0xf0]]), "negative length"),
         (sized(&[&header(3, 1), &[0, 0, 0, 1, 0, 1, 0xff]]), "utf-8"),
         (sized(&[&header(3, 99)]), "Metadata version 99 is not supported"),

@@ -4,6 +4,7 @@ mod admin;
 pub(crate) mod client;
 mod connections;
 mod limits;
+mod tour;
 mod versions;
 
 use kafka_protocol::messages::create_topics_request::CreatableTopic;

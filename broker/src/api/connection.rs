@@ -29,7 +29,10 @@ use crate::security::{self, Admitted, Listener};
 const PIPELINE: u32 = 128;
 
 /// Roughly what one entry of a list costs once it is decoded, with its entry in the answer.
-const ENTRY_BYTES: usize = 256;
+const ENTRY_BYTES: usize = 512;
+
+/// A request with no more entries than this does not wait for memory to decode them.
+const FEW_ENTRIES: usize = 1000;
 
 /// How long a stopping broker waits for a client to take its last answers and hang up.
 const LINGER: Duration = Duration::from_millis(250);
@@ -136,12 +139,12 @@ impl Connection {
 
         // Produce is advertised from version 0, or older librdkafka stops compressing. The codec starts at 3.
         let completion = if api.versions.contains(&header.version) && header.version >= api.key.valid_versions().min {
-            let decoded_bytes = ENTRY_BYTES * shape::check(api.key, header.version, &mut frame)?;
-            if decoded_bytes > wire::SMALL {
+            let entries = shape::check(api.key, header.version, &mut frame)?;
+            if entries > FEW_ENTRIES {
                 // Its own bytes must not be what it waits for.
                 let held = request_memory.bytes();
                 request_memory.set(0);
-                let room = timeout(shared.config.transfer_timeout, request_memory.grow(held + decoded_bytes));
+                let room = timeout(shared.config.transfer_timeout, request_memory.grow(held + entries * ENTRY_BYTES));
                 room.await.map_err(|_| Refusal::Memory)?;
             }
             let cx = Context {

@@ -117,13 +117,18 @@ pub(super) async fn wait_until(cx: &Context, wait: Duration, holds: impl Fn(&Clu
 
 /// Makes each change that is still `Ok`, and replaces those that fail with the reason.
 pub(super) async fn commit(cx: &Context, changes: &mut [Outcome<Change>], wait: Duration) {
-    let deadline = Instant::now() + wait;
+    let started = Instant::now();
+    // A short timeout asks for a quick answer, not for the changes to be dropped.
+    let last_write = started + wait.max(DEFAULT_WAIT);
     let mut unavailable = None;
     for outcome in changes.iter_mut() {
         let Ok(change) = outcome else { continue };
         let written = match unavailable.clone() {
             Some(failure) => Err(failure),
-            None => write(cx, change.clone(), deadline).await,
+            None if Instant::now() > last_write => {
+                Err(Failure::new(ResponseError::RequestTimedOut, "time ran out before this change was written"))
+            }
+            None => write(cx, change.clone(), last_write).await,
         };
         if let Err(failure) = written {
             // The rest would each wait for the catalog, to learn the same.
@@ -131,7 +136,7 @@ pub(super) async fn commit(cx: &Context, changes: &mut [Outcome<Change>], wait: 
             *outcome = Err(failure);
         }
     }
-    let wait = deadline.saturating_duration_since(Instant::now());
+    let wait = wait.saturating_sub(started.elapsed());
     wait_until(cx, wait, |state| changes.iter().flatten().all(|change| change.is_applied(state))).await;
     let state = cx.node.state();
     for outcome in changes.iter_mut().filter(|outcome| outcome.as_ref().is_ok_and(|change| !change.is_applied(&state)))

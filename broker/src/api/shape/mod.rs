@@ -13,8 +13,8 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::wire::Refusal;
 
-/// The most list entries and tagged fields in one request. An entry of one byte can decode to a hundred.
-const MAX_ENTRIES: usize = 1_000_000;
+/// The most list entries and tagged fields in one request. An entry of one byte can cost hundreds.
+const MAX_ENTRIES: usize = 500_000;
 
 #[derive(Clone, Copy, Debug)]
 enum Field {
