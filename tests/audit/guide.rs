@@ -1,0 +1,90 @@
+//! `docs/incident.md`, against the incident that it describes.
+
+use std::fs;
+
+use kafka_protocol::messages::ProduceRequest;
+use serde_json::Value;
+use tenure_journal::ids::WallTime;
+
+use crate::harness::{Cluster, run, source, tenure, wait_for, wait_until};
+use crate::protocol::client::{Client, batch, produce};
+
+/// A line without what differs from run to run: its numbers, and so its brokers, durations and alignment.
+fn shape(line: &str) -> String {
+    let words = line.split_whitespace().map(|word| word.replace(|c: char| c.is_ascii_digit() || c == '.', ""));
+    words
+        .filter(|word| !matches!(word.trim_end_matches([',', ';']), "s" | "ms" | "φ" | ""))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+/// Whether `printed` has the lines `shown`, in order. `…` stands for any lines, or for the rest of one.
+fn shows(printed: &str, shown: &[&str]) -> bool {
+    let mut printed = printed.lines().map(shape);
+    let mut shown = shown.iter().map(|line| shape(line.split('…').next().unwrap_or_default()));
+    shown.all(|wanted| wanted.is_empty() || printed.any(|line| line.starts_with(&wanted)))
+}
+
+/// Pauses a leader until it is replaced, with a write waiting in its socket. On waking it may hear of its successor
+/// before it writes, which is not the guide's incident. Otherwise, returns what stands here for the guide's values.
+fn pause_a_leader(cluster: &mut Cluster) -> Option<[(&'static str, String); 5]> {
+    let sleeper = cluster.follower();
+    let index = (0..3).find(|index| cluster.leader("orders", *index) == sleeper)?;
+    let (partition, order) = (format!("orders-{index}"), produce("orders", index.cast_signed(), batch(&["an order"])));
+    let mut patient = Client::connect(cluster[sleeper].address());
+    patient.call(9, &order);
+    let stalled = WallTime::now();
+    cluster[sleeper].pause();
+    let request = patient.send(9, &order);
+    wait_until("a successor", || cluster.leader("orders", index) != sleeper);
+    cluster.settle();
+    let heir = cluster.leader("orders", index);
+    Client::connect(cluster[heir].address()).call(9, &order);
+    let served = wait_for("the opening to be journalled", || {
+        cluster.tenure(&["why", &partition]).success().starts_with(&partition).then(WallTime::now)
+    });
+    cluster[sleeper].resume();
+    patient.receive::<ProduceRequest>(9, request);
+    cluster.settle();
+
+    let answer = cluster.tenure(&["why", &partition, "--json", "--at", &served.to_string()]).success();
+    let answer: Value = serde_json::from_str(&answer).unwrap();
+    let [.., paused, successor] = &answer["tenures"].as_array().unwrap()[..] else { panic!("{answer}") };
+    if paused["fencedBytes"] == 0 || successor["reason"] != "leaderDead" {
+        return None;
+    }
+    if successor["until"].is_null() {
+        // In the guide the successor's tenure is over.
+        cluster[heir].drain();
+        cluster.settle();
+    }
+    let clock = |time: WallTime| time.timestamp().strftime("%T%.3f").to_string();
+    Some([
+        ("orders-1", partition),
+        ("broker-1", cluster[sleeper].name.clone()),
+        ("12:04:28", clock(stalled)),
+        ("12:04:31", clock(served)),
+        ("100", successor["firstOffset"].to_string()),
+    ])
+}
+
+#[test]
+fn the_incident_guides_commands_print_what_it_shows() {
+    let mut cluster =
+        Cluster::new(3).with_config("[timeouts]\nheartbeat = '200ms'\nsuspect = '1s'\ndead = '2s'").started();
+    cluster.create_topic("orders", 3);
+    let values = (0..40).find_map(|_| pause_a_leader(&mut cluster));
+    let values = values.expect("no paused leader wrote on waking");
+
+    let guide = fs::read_to_string(source("docs/incident.md")).unwrap();
+    let examples: Vec<_> =
+        guide.split("```console\n$ tenure ").skip(1).filter_map(|rest| rest.split("```").next()).collect();
+    assert_eq!(examples.len(), guide.matches("$ tenure").count());
+    for example in examples {
+        let lines: Vec<_> = example.lines().collect();
+        let real =
+            |word: &str| values.iter().find(|(shown, _)| *shown == word).map_or(word, |(_, real)| real).to_owned();
+        let printed = run(tenure().current_dir(cluster.scratch()).args(lines[0].split(' ').map(real))).success();
+        assert!(shows(&printed, &lines[1..]), "the guide shows\n{example}\nand the command printed\n{printed}");
+    }
+}
