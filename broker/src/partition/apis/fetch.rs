@@ -131,7 +131,9 @@ async fn read(cx: &Context, sources: &mut [Answer<Source>], max_bytes: usize) ->
     if wanted.is_empty() {
         return true;
     }
-    if !cx.reserve(wanted.iter().map(|(.., limit)| limit).sum::<usize>().min(max_bytes)).await {
+    let most = wanted.iter().map(|(_, view, offset, limit)| view.most_from(*offset).unwrap_or(*limit).min(*limit));
+    let most_bytes = most.sum::<usize>().min(max_bytes);
+    if !cx.reserve(most_bytes).await {
         return false;
     }
     let read_each = move || {

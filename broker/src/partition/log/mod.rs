@@ -183,7 +183,8 @@ impl Log {
         let position = self.writer.append(&[&[&prefix.encode()[..], &checkpoint], batches].concat())?;
         if !checkpoint.is_empty() {
             self.tail.replay_from = position;
-            self.tail.checkpoint_due = self.writer.end() + checkpoint_gap(checkpoint.len());
+            // A replay reads this frame too, so a large one makes the next carry a checkpoint of its own.
+            self.tail.checkpoint_due = position + checkpoint_gap(checkpoint.len());
         }
         if !batches.is_empty() {
             self.tail.first_write.get_or_insert(now);

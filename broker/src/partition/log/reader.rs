@@ -30,6 +30,10 @@ impl Cursor {
         Self { position, frame_end: position, next_offset: Offset(0) }
     }
 
+    pub(super) fn position(&self) -> u64 {
+        self.position
+    }
+
     pub(super) fn next_offset(&self) -> Offset {
         self.next_offset
     }

@@ -222,6 +222,13 @@ impl View {
         Ok(SegmentNumber(low))
     }
 
+    /// The most that a read from `offset` can return, where that is known without I/O.
+    pub(crate) fn most_from(&self, offset: Offset) -> Option<usize> {
+        let bookmark = self.shelf.use_bookmark(offset).filter(|at| at.segment == self.last());
+        let position = bookmark.map_or(self.segment.start(), |at| at.cursor.position());
+        (offset >= self.opening.first_offset).then(|| self.end.saturating_sub(position) as usize)
+    }
+
     /// Whole batches, from the one that holds `offset`, up to `max_bytes`. With `at_least_one`, the first may be larger.
     pub fn read(&self, offset: Offset, max_bytes: usize, at_least_one: bool) -> Result<Vec<u8>, LogError> {
         let mut known =

@@ -88,7 +88,10 @@ fn consume(view: &View, max_bytes: usize) -> Vec<(u64, i64)> {
 #[test]
 fn reads_by_offset_and_time_match_a_list_through_takeovers_rolls_and_deletions() {
     for seed in 0..4 {
-        let (bench, mut random) = (Bench::new(), fastrand::Rng::with_seed(seed));
+        let (mut bench, mut random) = (Bench::new(), fastrand::Rng::with_seed(seed));
+        if seed >= 2 {
+            bench.volume = Arc::new(RealVolume::direct());
+        }
         let policy = Policy { segment_bytes: Some([200_000, 4_000_000][seed as usize % 2]), ..KEEP };
         let (mut log, mut epoch, mut model, mut next) = (bench.open(1), 1, Vec::new(), 0);
         for step in 0..150 {
@@ -121,7 +124,9 @@ fn reads_by_offset_and_time_match_a_list_through_takeovers_rolls_and_deletions()
             assert_eq!(plain(view.latest().unwrap()), model.iter().rev().max_by_key(|(_, at)| *at).copied());
             if let Some(wanted) = random.choice(&model) {
                 let limit = random.usize(..100_000);
+                let most = view.most_from(Offset(wanted.0));
                 let bytes = view.read(Offset(wanted.0), limit, true).unwrap();
+                assert!(most.is_none_or(|most| bytes.len() <= most));
                 let (first, _) = batch::split(&bytes).next().unwrap();
                 assert!(times_in(&bytes[..first.len()]).contains(wanted) && bytes.len() <= limit.max(first.len()));
                 assert!(view.read(Offset(wanted.0), first.len() - 1, false).unwrap().is_empty());
@@ -258,16 +263,19 @@ fn a_paused_writer_whose_next_name_retention_freed_acknowledges_and_deletes_noth
 }
 
 #[test]
-fn a_takeover_reads_nothing_before_the_last_checkpoint() {
-    let bench = Bench::new();
-    let mut log = bench.open(1);
-    (0..100).for_each(|n| _ = put(&mut log, &KEEP, numbered(0, n * 2, 10_000)).unwrap());
-    let start = log.writer.segment().start() as usize;
-    bench.edit(0, |bytes| {
-        let tail = bytes.len() - CHECKPOINT_EVERY_BYTES as usize - 11_000;
-        bytes[start..tail].fill(0);
-    });
-    assert_eq!(put(&mut bench.open(2), &KEEP, numbered(0, 200, 1)), Ok(200));
+fn a_takeover_reads_only_a_short_tail_however_large_the_log_and_its_frames() {
+    for len in [10_000, 300_000] {
+        let bench = Bench::new();
+        let mut log = bench.open(1);
+        (0..30).for_each(|n| _ = put(&mut log, &KEEP, numbered(0, n * 2, len)).unwrap());
+        put(&mut log, &KEEP, numbered(0, 60, 1)).unwrap();
+        let start = log.writer.segment().start() as usize;
+        bench.edit(0, |bytes| {
+            let tail = bytes.len() - CHECKPOINT_EVERY_BYTES as usize;
+            bytes[start..tail].fill(0);
+        });
+        assert_eq!(put(&mut bench.open(2), &KEEP, numbered(0, 58, len)), Ok(58));
+    }
 }
 
 #[test]
