@@ -1,5 +1,7 @@
 //! Tests of the `tenure` binary, with real processes and real clients. Run `tests/setup` once first.
 
+#![cfg(test)]
+
 mod audit;
 mod chaos;
 mod failover;

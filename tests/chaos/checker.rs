@@ -29,6 +29,7 @@ pub(super) enum Anomaly {
 }
 
 /// `clients` are the histories of the producers and of the members of one group, which read to the end.
+/// `stored` is sorted.
 pub(super) fn check(clients: &[Vec<Seen>], stored: &[Record]) -> BTreeSet<Anomaly> {
     let mut found = BTreeSet::new();
     check_log(stored, &mut found);
@@ -57,8 +58,7 @@ fn check_log(stored: &[Record], found: &mut BTreeSet<Anomaly>) {
 }
 
 fn check_sightings(clients: &[Vec<Seen>], stored: &[Record], found: &mut BTreeSet<Anomaly>) {
-    let stored: BTreeSet<&Record> = stored.iter().collect();
-    let mut unread = stored.clone();
+    let mut unread: BTreeSet<&Record> = stored.iter().collect();
     let mut first_values = BTreeMap::new();
     for seen in clients.iter().flatten() {
         let (record, missing): (_, fn(Record) -> Anomaly) = match seen {
@@ -73,10 +73,11 @@ fn check_sightings(clients: &[Vec<Seen>], stored: &[Record], found: &mut BTreeSe
             }
             Seen::Assigned { .. } | Seen::Committed { .. } => continue,
         };
-        if !stored.contains(record) {
+        if !record.is_among(stored) {
             found.insert(missing(record.clone()));
         }
-        if *first_values.entry((record.partition, record.offset)).or_insert(&record.value) != &record.value {
+        let first = *first_values.entry((record.partition, record.offset)).or_insert(&record.value);
+        if *first != record.value && record.offset != Record::IMPLIED {
             found.insert(Anomaly::TwoValues(record.clone()));
         }
     }
@@ -126,6 +127,7 @@ fn the_checker_finds_each_anomaly_and_passes_a_clean_history() {
 
     for (client, anomaly) in [
         (vec![acked(3, 3)], Anomaly::Lost(record(3, 3))),
+        (vec![acked(Record::IMPLIED, 3)], Anomaly::Lost(record(Record::IMPLIED, 3))),
         (vec![acked(1, 7)], Anomaly::TwoValues(record(1, 7))),
         (vec![read(3)], Anomaly::Vanished(record(3, 3))),
         (vec![read(0), read(2)], Anomaly::Skipped(record(2, 2))),

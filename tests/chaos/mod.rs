@@ -149,6 +149,7 @@ fn clients_see_no_anomaly_through_kills_drains_pauses_partitions_api_outages_and
             producers.iter().for_each(Load::wait_for_progress);
         }
 
+        let longest = producers.iter().map(|load| load.longest_wait(0)).max().unwrap();
         let mut clients = Vec::from(producers.map(Load::stop));
         let stored = orders.read();
         wait_until("the group to read everything", || have_read(&members, &stored));
@@ -169,6 +170,9 @@ fn clients_see_no_anomaly_through_kills_drains_pauses_partitions_api_outages_and
         world.cluster.tenure(&["verify"]).success();
         let commits = clients.iter().flatten().filter(|seen| matches!(seen, Seen::Committed { .. })).count();
         assert!(commits > 0);
-        println!("seed {seed}: {faults} faults, {} records, {commits} commits, no anomaly", stored.len());
+        println!(
+            "seed {seed}: {faults} faults, {} records, {commits} commits, no anomaly; longest wait {longest:.1?}",
+            stored.len()
+        );
     });
 }

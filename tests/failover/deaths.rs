@@ -78,12 +78,12 @@ fn a_rolling_restart_paced_by_readyz_hands_everything_over_and_fails_no_record()
 /// The leader epoch of each partition in the first Metadata that this broker gives.
 fn first_epochs_served(broker: &Broker) -> Vec<i32> {
     wait_for("the Kafka port", || std::net::TcpStream::connect(broker.address()).ok());
-    let metadata = Client::connect(&broker.address()).call(12, &MetadataRequest::default().with_topics(None));
+    let metadata = Client::connect(broker.address()).call(12, &MetadataRequest::default().with_topics(None));
     metadata.topics.iter().flat_map(|topic| &topic.partitions).map(|partition| partition.leader_epoch).collect()
 }
 
 #[test]
-fn restarting_everything_keeps_every_record_and_serves_no_older_epoch() {
+fn restarting_everything_without_the_lease_keeps_every_record_and_serves_no_older_epoch() {
     let mut cluster = Cluster::start(3);
     let orders = cluster.create_topic("orders", 12);
     let load = orders.load();
@@ -92,6 +92,8 @@ fn restarting_everything_keeps_every_record_and_serves_no_older_epoch() {
         load.wait_for_progress();
         let (before, history) = (first_epochs_served(&cluster[0]), cluster.journal());
         cluster.brokers.iter_mut().for_each(stop);
+        // With the Lease gone, only the journal knows which controller epochs have been used.
+        std::fs::remove_dir_all(cluster.data.join("__cluster/lease")).unwrap();
 
         cluster[0].spawn();
         let after = first_epochs_served(&cluster[0]);
@@ -99,7 +101,9 @@ fn restarting_everything_keeps_every_record_and_serves_no_older_epoch() {
         cluster[1].start();
         cluster[2].start();
         cluster.settle();
-        assert!(cluster.journal().starts_with(&history));
+        let journal = cluster.journal();
+        assert!(journal.starts_with(&history));
+        assert!(journal.last().unwrap().epoch > history.last().unwrap().epoch);
     }
 
     load.wait_for_progress();

@@ -15,9 +15,30 @@ use super::{Process, python, run, source, wait_until};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 pub(crate) struct Record {
     pub(crate) partition: u32,
+    #[serde(deserialize_with = "offset_or_implied")]
     pub(crate) offset: u64,
     /// `WRITER:NUMBER`, which no other record has.
     pub(crate) value: String,
+}
+
+impl Record {
+    /// An idempotent producer whose retry is refused takes the success of its next batch as the acknowledgement of
+    /// both, and never learns the first one's offset.
+    pub(crate) const IMPLIED: u64 = u64::MAX;
+
+    /// Whether it is where it was said to be. `stored` is sorted.
+    pub(crate) fn is_among(&self, stored: &[Self]) -> bool {
+        match self.offset {
+            Self::IMPLIED => {
+                stored.iter().any(|other| (other.partition, &other.value) == (self.partition, &self.value))
+            }
+            _ => stored.binary_search(self).is_ok(),
+        }
+    }
+}
+
+fn offset_or_implied<'de, D: serde::Deserializer<'de>>(offset: D) -> Result<u64, D::Error> {
+    Ok(Option::deserialize(offset)?.unwrap_or(Record::IMPLIED))
 }
 
 /// One thing that a client saw.
@@ -110,7 +131,7 @@ impl Topic {
     pub(crate) fn assert_holds(&self, acked: &[Record]) {
         assert!(!acked.is_empty(), "nothing was acknowledged");
         let stored = self.read();
-        let lost: Vec<_> = acked.iter().filter(|record| stored.binary_search(record).is_err()).collect();
+        let lost: Vec<_> = acked.iter().filter(|record| !record.is_among(&stored)).collect();
         assert!(lost.is_empty(), "{} of {} acknowledged records are lost, from {:?}", lost.len(), acked.len(), lost[0]);
         let mut values = BTreeSet::new();
         let twice = stored.iter().find(|record| !values.insert(&record.value));

@@ -140,7 +140,7 @@ impl Drop for Process {
         let _ = self.child.wait();
         if std::thread::panicking() {
             let stderr = self.stderr();
-            let lines: Vec<_> = stderr.lines().collect();
+            let lines: Vec<_> = stderr.lines().filter(|line| !line.contains("journal head")).collect();
             let last = lines[lines.len().saturating_sub(LINES_SHOWN)..].join("\n");
             eprintln!("---- the end of the stderr of {} (pid {}) ----\n{last}", self.name, self.pid());
         }

@@ -65,14 +65,15 @@ fn two_nfs_clients_lose_nothing() {
 fn under_load(cluster: &mut Cluster, orders: &Topic) -> Vec<Record> {
     let load = orders.load();
     load.wait_for_progress();
-    let steps: [(&str, fn(&mut Cluster)); 4] = [
+    type Step = fn(&mut Cluster);
+    let steps: [(&str, Step); 4] = [
         ("the controller is killed", kill_the_controller),
         ("the volume hangs under the controller", hang_the_controllers_volume),
         ("files are deleted while they are open", delete_open_files),
         ("the server restarts", restart_the_server),
     ];
     for (name, step) in steps {
-        println!("{name}");
+        println!("{:.3} {name}", jiff::Timestamp::now());
         step(cluster);
         cluster.settle();
         load.wait_for_progress();

@@ -44,7 +44,11 @@ fn measure(report: &mut Report, system: &str, mut cluster: Cluster) {
     for (signal, inject, heal) in FAULTS {
         for (role, choose) in VICTIMS {
             // librdkafka leaves a silent broker only when a request to it times out.
-            let client = if signal == "SIGSTOP" { orders.with("request.timeout.ms", 1000).with("socket.timeout.ms", 1000) } else { orders.clone() };
+            let client = if signal == "SIGSTOP" {
+                orders.with("request.timeout.ms", 1000).with("socket.timeout.ms", 1000)
+            } else {
+                orders.clone()
+            };
             report.sample(&format!("longest wait after {signal} of {role}"), system, Unit::Milliseconds, || {
                 let load = client.load();
                 std::thread::sleep(CALM);

@@ -1,4 +1,4 @@
-//! `cargo bench --bench cluster [GROUP]...` prints a Markdown table. `BENCH_RUNS` sets how many samples a row has.
+//! `cargo bench --bench brokers -- [GROUP]...` prints a Markdown table. `BENCH_RUNS` sets how many samples a row has.
 
 mod failover;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest of their harness")]

@@ -17,9 +17,14 @@ pub(crate) fn measure(report: &mut Report) {
         let present = &brokers[..BROKERS as usize];
         let topics = balanced(present, partitions);
         let grown = [topics.clone(), vec![vec![None; 75]]].concat();
-        let cases = [("a broker dies", &present[1..], &topics), ("a broker joins", &brokers, &topics), ("a new topic", present, &grown)];
+        let cases = [
+            ("a broker dies", &present[1..], &topics),
+            ("a broker joins", &brokers, &topics),
+            ("a new topic", present, &grown),
+        ];
         for (change, brokers, topics) in cases {
-            let name = format!("placing {partitions} partitions in {} topics on {BROKERS} brokers: {change}", partitions / 50);
+            let name =
+                format!("placing {partitions} partitions in {} topics on {BROKERS} brokers: {change}", partitions / 50);
             report.sample(&name, "Tenure", Unit::Milliseconds, || {
                 let started = Instant::now();
                 assert!(!place(brokers, topics).is_empty());
