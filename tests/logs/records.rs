@@ -63,6 +63,9 @@ fn what_is_refused_says_why_and_is_never_stored() {
     let answer = client.call(12, &produce("orders", 0, batch(&["value"])).with_acks(2));
     assert_eq!(answer.responses[0].partition_responses[0].error_code, InvalidRequiredAcks.code());
     assert_eq!(store(&mut client, "nowhere", batch(&["value"])), Err(UnknownTopicOrPartition));
+    let mut twice = list_offsets("orders", LATEST);
+    twice.topics.extend_from_within(..);
+    assert!(client.call(7, &twice).topics.iter().all(|topic| topic.partitions[0].error_code == InvalidRequest.code()));
 
     let producer = producer_id(&mut client);
     assert_eq!(store(&mut client, "orders", numbered(&"x".repeat(1000), producer, 0)), Err(MessageTooLarge));

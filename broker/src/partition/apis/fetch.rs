@@ -11,7 +11,6 @@ use kafka_protocol::messages::fetch_response::{FetchableTopicResponse, LeaderIdA
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
 use tenure_journal::LogError;
 use tenure_journal::ids::Offset;
-use tenure_journal::state::Topic;
 use tokio::time::Instant;
 
 use super::target::{self, Answer, Hints, Named, wire};
@@ -55,12 +54,12 @@ pub(super) async fn fetch(cx: Context, request: FetchRequest) -> FetchResponse {
         return FetchResponse::default().with_error_code(ResponseError::FetchSessionIdNotFound.code());
     }
     let deadline = Instant::now() + Duration::from_millis(size(request.max_wait_ms) as u64);
-    let names: Vec<_> = request.topics.iter().map(|topic| named(cx.version, topic)).collect();
-    let found = target::topics(&cx, &names, Operation::Read).await;
-    let mut opening = Vec::new();
-    for (topic, found) in request.topics.iter().zip(&found) {
-        opening.extend(topic.partitions.iter().map(|asked| source(&cx, found, asked)));
-    }
+    let at = |asked: &FetchPartition| (asked.partition, asked.current_leader_epoch);
+    let asked =
+        request.topics.iter().map(|topic| (named(cx.version, topic), topic.partitions.iter().map(at).collect()));
+    let leaders = target::leaders(&cx, Operation::Read, asked.collect()).await;
+    let asked = request.topics.iter().flat_map(|topic| &topic.partitions);
+    let opening: Vec<_> = asked.zip(leaders).map(|(asked, leader)| source(leader, asked)).collect();
     let mut sources = join_all(opening).await;
     let (min_bytes, max_bytes) = (size(request.min_bytes), size(request.max_bytes).min(MAX_ANSWER_BYTES));
     let has_memory = read(&cx, &mut sources, max_bytes).await;
@@ -70,8 +69,8 @@ pub(super) async fn fetch(cx: Context, request: FetchRequest) -> FetchResponse {
     respond(&cx, &request, sources)
 }
 
-async fn source(cx: &Context, topic: &Answer<Arc<Topic>>, asked: &FetchPartition) -> Answer<Source> {
-    let partition = target::lead(cx, topic, asked.partition, asked.current_leader_epoch).await?;
+async fn source(leader: Answer<Arc<Partition>>, asked: &FetchPartition) -> Answer<Source> {
+    let partition = leader?;
     let offset = Offset(asked.fetch_offset.cast_unsigned());
     let reaches = |view: &View| (view.offsets().start..=view.offsets().end).contains(&offset);
     let mut view = partition.view()?;

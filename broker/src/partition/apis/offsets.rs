@@ -4,53 +4,56 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
 use kafka_protocol::messages::list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
-use kafka_protocol::messages::offset_for_leader_epoch_request::{OffsetForLeaderPartition, OffsetForLeaderTopic};
+use kafka_protocol::messages::offset_for_leader_epoch_request::OffsetForLeaderPartition;
 use kafka_protocol::messages::offset_for_leader_epoch_response::{EpochEndOffset, OffsetForLeaderTopicResult};
 use kafka_protocol::messages::{
     ListOffsetsRequest, ListOffsetsResponse, OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse,
 };
 use tenure_journal::ids::{LeaderEpoch, Offset, WallTime};
-use tenure_journal::state::Topic;
 
 use super::target::{self, Answer, Named, code, wire};
 use crate::api::{Context, Operation};
 use crate::partition::batch::NO_TIMESTAMP;
+use crate::partition::leader::Partition;
+use crate::partition::log::View;
 
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
 const MAX_TIMESTAMP: i64 = -3;
 
 pub(super) async fn list_offsets(cx: Context, request: ListOffsetsRequest) -> ListOffsetsResponse {
-    let names: Vec<_> = request.topics.iter().map(|topic| Named::Name(&topic.name)).collect();
-    let found = target::topics(&cx, &names, Operation::Describe).await;
-    let topics = request.topics.iter().zip(found).map(|(asked, topic)| list_topic(&cx, asked, topic));
-    ListOffsetsResponse::default().with_topics(join_all(topics).await)
-}
-
-async fn list_topic(cx: &Context, asked: &ListOffsetsTopic, topic: Answer<Arc<Topic>>) -> ListOffsetsTopicResponse {
-    let answers = join_all(asked.partitions.iter().map(|asked| look_up(cx, &topic, asked))).await;
-    let partitions = asked.partitions.iter().zip(answers).map(|(asked, answer)| {
-        let none = ListOffsetsPartitionResponse::default().with_partition_index(asked.partition_index);
-        let Ok(Some((offset, time, epoch))) = answer else { return none.with_error_code(code(&answer)) };
-        let epoch = if cx.version >= 4 { epoch.0.cast_signed() } else { -1 };
-        none.with_offset(wire(offset)).with_timestamp(time.0).with_leader_epoch(epoch)
+    let at = |asked: &ListOffsetsPartition| (asked.partition_index, asked.current_leader_epoch);
+    let asked =
+        request.topics.iter().map(|topic| (Named::Name(&topic.name), topic.partitions.iter().map(at).collect()));
+    let leaders = target::leaders(&cx, Operation::Describe, asked.collect()).await;
+    let asked = request.topics.iter().flat_map(|topic| &topic.partitions);
+    let lookups: Vec<_> = asked.zip(leaders).map(|(asked, leader)| look_up(&cx, leader, asked.timestamp)).collect();
+    let mut answers = join_all(lookups).await.into_iter();
+    let topics = request.topics.iter().map(|topic| {
+        let partitions = topic.partitions.iter().zip(&mut answers).map(|(asked, answer)| {
+            let none = ListOffsetsPartitionResponse::default().with_partition_index(asked.partition_index);
+            let Ok(Some((offset, time, epoch))) = answer else { return none.with_error_code(code(&answer)) };
+            let epoch = if cx.version >= 4 { epoch.0.cast_signed() } else { -1 };
+            none.with_offset(wire(offset)).with_timestamp(time.0).with_leader_epoch(epoch)
+        });
+        ListOffsetsTopicResponse::default().with_name(topic.name.clone()).with_partitions(partitions.collect())
     });
-    ListOffsetsTopicResponse::default().with_name(asked.name.clone()).with_partitions(partitions.collect())
+    ListOffsetsResponse::default().with_topics(topics.collect())
 }
 
 async fn look_up(
     cx: &Context,
-    topic: &Answer<Arc<Topic>>,
-    asked: &ListOffsetsPartition,
+    leader: Answer<Arc<Partition>>,
+    time: i64,
 ) -> Answer<Option<(Offset, WallTime, LeaderEpoch)>> {
-    let partition = target::lead(cx, topic, asked.partition_index, asked.current_leader_epoch).await?;
+    let partition = leader?;
     let view = partition.checked_view().await?;
-    let found = match asked.timestamp {
+    let found = match time {
         LATEST => Ok(Some((view.offsets().end, NO_TIMESTAMP))),
         EARLIEST => Ok(Some((view.offsets().start, NO_TIMESTAMP))),
-        time @ MAX_TIMESTAMP.. => {
+        MAX_TIMESTAMP.. => {
             let (view, _permit) = (view.clone(), cx.node.storage.decompressing.acquire().await);
             cx.node
                 .io(move || if time == MAX_TIMESTAMP { view.latest() } else { view.first_since(WallTime(time)) })
@@ -68,26 +71,23 @@ pub(super) async fn for_leader_epoch(
     cx: Context,
     request: OffsetForLeaderEpochRequest,
 ) -> OffsetForLeaderEpochResponse {
-    let topics = join_all(request.topics.iter().map(|topic| ends_in_topic(&cx, topic))).await;
-    OffsetForLeaderEpochResponse::default().with_topics(topics)
-}
-
-async fn ends_in_topic(cx: &Context, asked: &OffsetForLeaderTopic) -> OffsetForLeaderTopicResult {
-    let topic = target::topic(cx, Named::Name(&asked.topic), Operation::Describe);
-    let answers = join_all(asked.partitions.iter().map(|asked| end_of_epoch(cx, &topic, asked))).await;
-    let partitions = asked.partitions.iter().zip(answers).map(|(asked, answer)| {
-        let none = EpochEndOffset::default().with_partition(asked.partition);
-        let Ok(Some((epoch, end))) = answer else { return none.with_error_code(code(&answer)) };
-        none.with_leader_epoch(epoch.0.cast_signed()).with_end_offset(wire(end))
+    let at = |asked: &OffsetForLeaderPartition| (asked.partition, asked.current_leader_epoch);
+    let asked =
+        request.topics.iter().map(|topic| (Named::Name(&topic.topic), topic.partitions.iter().map(at).collect()));
+    let leaders = target::leaders(&cx, Operation::Describe, asked.collect()).await;
+    let mut views = join_all(leaders.into_iter().map(checked_view)).await.into_iter();
+    let topics = request.topics.iter().map(|topic| {
+        let partitions = topic.partitions.iter().zip(&mut views).map(|(asked, view)| {
+            let answer = view.map(|view| view.end_of_epoch(LeaderEpoch(asked.leader_epoch.try_into().ok()?)));
+            let none = EpochEndOffset::default().with_partition(asked.partition);
+            let Ok(Some((epoch, end))) = answer else { return none.with_error_code(code(&answer)) };
+            none.with_leader_epoch(epoch.0.cast_signed()).with_end_offset(wire(end))
+        });
+        OffsetForLeaderTopicResult::default().with_topic(topic.topic.clone()).with_partitions(partitions.collect())
     });
-    OffsetForLeaderTopicResult::default().with_topic(asked.topic.clone()).with_partitions(partitions.collect())
+    OffsetForLeaderEpochResponse::default().with_topics(topics.collect())
 }
 
-async fn end_of_epoch(
-    cx: &Context,
-    topic: &Answer<Arc<Topic>>,
-    asked: &OffsetForLeaderPartition,
-) -> Answer<Option<(LeaderEpoch, Offset)>> {
-    let view = target::lead(cx, topic, asked.partition, asked.current_leader_epoch).await?.checked_view().await?;
-    Ok(u32::try_from(asked.leader_epoch).ok().and_then(|epoch| view.end_of_epoch(LeaderEpoch(epoch))))
+async fn checked_view(leader: Answer<Arc<Partition>>) -> Answer<Arc<View>> {
+    Ok(leader?.checked_view().await?)
 }

@@ -5,7 +5,6 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::future::join_all;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::produce_request::TopicProduceData;
 use kafka_protocol::messages::produce_response::{
@@ -17,7 +16,7 @@ use tenure_controller::topics::config::{Settings, TimestampType};
 use tenure_journal::fenced::MAX_PAYLOAD_LEN;
 use tenure_journal::ids::WallTime;
 
-use super::target::{self, Answer, Hints, Named, wire};
+use super::target::{self, ANY_EPOCH, Answer, Hints, Named, wire};
 use crate::api::{Context, Operation, Reply, text};
 use crate::partition::batch::{BadBatch, Batch, Header};
 use crate::partition::leader::{NotStored, Partition};
@@ -105,25 +104,19 @@ fn named(version: i16, topic: &TopicProduceData) -> Named<'_> {
 }
 
 pub(super) async fn produce(cx: Context, mut request: ProduceRequest) -> Reply<ProduceResponse> {
-    let topics = &request.topic_data;
-    let names: Vec<_> = topics.iter().map(|topic| named(cx.version, topic)).collect();
-    let found = match request.acks {
-        -1..=1 => target::topics(&cx, &names, Operation::Write).await,
-        _ => vec![Err(ResponseError::InvalidRequiredAcks); names.len()],
-    };
-    let mut leading = Vec::new();
-    for (topic, found) in topics.iter().zip(&found) {
-        leading.extend(topic.partition_data.iter().map(|data| target::lead(&cx, found, data.index, -1)));
-    }
-    // Partitions that are still opening are waited for together.
-    let mut leaders = join_all(leading).await.into_iter();
-    let mut queued = Vec::new();
-    for (topic, found) in topics.iter().zip(&found) {
-        let settings = found.as_ref().map(|found| Settings::of(&found.config)).unwrap_or_default();
+    let indexes = |topic: &TopicProduceData| topic.partition_data.iter().map(|data| (data.index, ANY_EPOCH)).collect();
+    let asked = request.topic_data.iter().map(|topic| (named(cx.version, topic), indexes(topic))).collect();
+    let (mut leaders, mut queued) = (target::leaders(&cx, Operation::Write, asked).await.into_iter(), Vec::new());
+    for topic in &request.topic_data {
+        let found = named(cx.version, topic).find(&cx.node.state()).map(|found| Settings::of(&found.config));
+        let settings = match request.acks {
+            -1..=1 => found.ok_or(ResponseError::UnknownTopicOrPartition),
+            _ => Err(ResponseError::InvalidRequiredAcks),
+        };
         for (data, leader) in topic.partition_data.iter().zip(&mut leaders) {
             let records = data.records.clone().unwrap_or_default();
             let attempt = cx.node.storage.false_starts.attempt(topic, data.index, &records);
-            let outcome = enqueue(&cx, leader, records, &settings, attempt).await;
+            let outcome = enqueue(&cx, leader, records, settings, attempt).await;
             if outcome.is_err() {
                 cx.node.storage.false_starts.note(attempt, false);
             }
@@ -156,10 +149,10 @@ async fn enqueue(
     cx: &Context,
     leader: Answer<Arc<Partition>>,
     records: Bytes,
-    settings: &Settings,
+    settings: Answer<Settings>,
     attempt: Option<Attempt>,
 ) -> Result<impl Future<Output = Result<PartitionProduceResponse, Refusal>> + use<>, Refusal> {
-    let partition = leader?;
+    let (partition, settings) = (leader?, &settings?);
     let limit = settings.max_message_bytes.min(MAX_BATCH_BYTES);
     if records.len() > limit {
         let why = format!("the batch has {} bytes, and max.message.bytes allows {limit}", records.len());

@@ -1,10 +1,11 @@
 //! From the partition that a request names to the one that this broker leads, or to the reason why not.
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::join_all;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::BrokerId;
 use kafka_protocol::protocol::StrBytes;
@@ -43,7 +44,7 @@ pub(super) enum Named<'a> {
 }
 
 impl Named<'_> {
-    fn find(self, state: &ClusterState) -> Option<&Arc<Topic>> {
+    pub(super) fn find(self, state: &ClusterState) -> Option<&Arc<Topic>> {
         match self {
             Self::Name(name) => state.topic_named(name),
             Self::Id(id) => state.topic(TopicId(id)).filter(|topic| !topic.is_deleted()),
@@ -52,7 +53,7 @@ impl Named<'_> {
 }
 
 /// The topic, if the principal may do `operation` to it. A refusal by name does not say whether it exists.
-pub(super) fn topic(cx: &Context, named: Named<'_>, operation: Operation) -> Answer<Arc<Topic>> {
+fn topic(cx: &Context, named: Named<'_>, operation: Operation) -> Answer<Arc<Topic>> {
     let found = named.find(&cx.node.state()).cloned();
     let name = match (named, &found) {
         (Named::Name(name), _) => name,
@@ -66,7 +67,7 @@ pub(super) fn topic(cx: &Context, named: Named<'_>, operation: Operation) -> Ans
 }
 
 /// As [`topic`] for each, after a brief wait for any that is unknown: it may have just been created elsewhere.
-pub(super) async fn topics(cx: &Context, names: &[Named<'_>], operation: Operation) -> Vec<Answer<Arc<Topic>>> {
+async fn topics(cx: &Context, names: &[Named<'_>], operation: Operation) -> Vec<Answer<Arc<Topic>>> {
     let find = || Vec::from_iter(names.iter().map(|named| topic(cx, *named, operation)));
     let is_known = |found: &Answer<_>| matches!(found, Ok(_) | Err(ResponseError::TopicAuthorizationFailed));
     let found = find();
@@ -86,10 +87,32 @@ pub(super) fn partition_id(topic: &Topic, index: i32) -> Answer<PartitionId> {
     id.ok_or(ResponseError::UnknownTopicOrPartition)
 }
 
-/// The partition, if this broker leads it at the epoch that the client believes in. A negative one means any.
-pub(super) async fn lead(cx: &Context, topic: &Answer<Arc<Topic>>, index: i32, epoch: i32) -> Answer<Arc<Partition>> {
-    let id = partition_id(topic.as_ref().map_err(|error| *error)?, index)?;
-    let partition = cx.node.leaders.partition(id).await.map_err(|_| ResponseError::NotLeaderOrFollower)?;
+/// For a request that does not say which leader epoch its client believes in.
+pub(super) const ANY_EPOCH: i32 = -1;
+
+/// The partitions of each topic, in the order asked, each named by its index and the epoch that the client believes in.
+/// Those that are still opening are waited for together.
+pub(super) async fn leaders(
+    cx: &Context,
+    operation: Operation,
+    asked: Vec<(Named<'_>, Vec<(i32, i32)>)>,
+) -> Vec<Answer<Arc<Partition>>> {
+    let names: Vec<_> = asked.iter().map(|(named, _)| *named).collect();
+    let (mut wanted, mut mentions) = (Vec::new(), HashMap::<_, usize>::new());
+    for (topic, (_, partitions)) in topics(cx, &names, operation).await.into_iter().zip(asked) {
+        for (index, epoch) in partitions {
+            let id = topic.as_ref().map_err(|error| *error).and_then(|topic| partition_id(topic, index));
+            wanted.push((id.inspect(|id| *mentions.entry(*id).or_default() += 1), epoch));
+        }
+    }
+    // Otherwise a small request could ask for any amount of work.
+    let once = |id| if mentions.get(&id) == Some(&1) { Ok(id) } else { Err(ResponseError::InvalidRequest) };
+    let leading: Vec<_> = wanted.into_iter().map(|(id, epoch)| lead(cx, id.and_then(once), epoch)).collect();
+    join_all(leading).await
+}
+
+async fn lead(cx: &Context, id: Answer<PartitionId>, epoch: i32) -> Answer<Arc<Partition>> {
+    let partition = cx.node.leaders.partition(id?).await.map_err(|_| ResponseError::NotLeaderOrFollower)?;
     match u32::try_from(epoch).map(|epoch| epoch.cmp(&partition.epoch().0)) {
         Ok(Ordering::Less) => Err(ResponseError::FencedLeaderEpoch),
         Ok(Ordering::Greater) => Err(ResponseError::UnknownLeaderEpoch),
