@@ -62,8 +62,11 @@ fn real_clients_log_in_by_every_mechanism_and_impostors_all_hear_the_same() {
         Login::Token(unsigned),
         Login::Token(Key::symmetric("first").token("dave")),
     ];
+    // Clients keep back a certificate unless its issuer has a name that the broker asks for.
+    let forgery = scratch.join("forgery");
+    fs::create_dir(&forgery).unwrap();
     let untrusted =
-        [certificate(&Authority::new(scratch, "stranger"), "carol", "forged.pem"), Login::Certificate(None)];
+        [certificate(&Authority::new(&forgery, "authority"), "carol", "forged.pem"), Login::Certificate(None)];
     let without_rights =
         [Login::Anonymous, Login::Token(site.key.token("carol")), certificate(&site.authority, "alice", "alice.pem")];
 
@@ -72,7 +75,7 @@ fn real_clients_log_in_by_every_mechanism_and_impostors_all_hear_the_same() {
         assert!(outcome.starts_with("_AUTHENTICATION") && outcome.contains(REFUSAL), "{login:?}: {outcome}");
     }
     assert!(!site.try_librdkafka(&untrusted).contains(&"ok".to_owned()));
-    site.cluster[0].process().wait_for_output("UnknownIssuer");
+    site.cluster[0].process().wait_for_output("BadSignature");
     site.cluster[0].process().wait_for_output("peer sent no certificates");
     for outcome in site.try_librdkafka(&without_rights) {
         assert!(outcome.starts_with(DENIED), "{outcome}");
@@ -87,7 +90,7 @@ fn real_clients_log_in_by_every_mechanism_and_impostors_all_hear_the_same() {
         kcat.arg("-X").arg(format!("{key}={value}"));
     }
     kcat.args(["-G", "billing", "-X", "auto.offset.reset=earliest", "-q", "-c", "10", "orders"]);
-    assert_eq!(run(&kcat).success(), "hello\n".repeat(10));
+    assert_eq!(run(&kcat).success().matches("hello").count(), 10);
 
     let mut written: String = site.cluster.up().map(Broker::log).collect();
     written += &json!(site.cluster.decisions()).to_string();
@@ -139,7 +142,9 @@ fn a_renewed_certificate_or_password_is_used_without_a_restart() {
 
     fs::write(&site.certificate, "half a renewal").unwrap();
     site.cluster[0].process().wait_for_output("the last good one stays in force");
-    wait_until("the gauge", || site.cluster[0].get("/metrics").unwrap().1.contains("security_sources_unusable 1"));
+    wait_until("both TLS listeners to be counted", || {
+        site.cluster[0].get("/metrics").unwrap().1.contains("security_sources_unusable 2")
+    });
     assert_eq!(site.try_librdkafka(&[bob("first")]), ["ok"]);
 
     site.authority = Authority::new(site.cluster.scratch(), "successor");

@@ -100,9 +100,5 @@ fn logins_and_acls_outlast_the_operator_and_the_api_server_and_catch_up_afterwar
     assert_eq!(api.get("kafkauser/broken")["spec"]["authentication"]["scram"]["iterations"], 4096);
     wait_until("the keys to take the Secret's place", || condition(&api, "broken")["status"] == "True");
 
-    let acked = load.finish();
-    let held = orders.read();
-    let held: std::collections::BTreeSet<_> =
-        held.iter().map(|held| (held.partition, held.offset, &held.value)).collect();
-    assert!(acked.iter().all(|acked| held.contains(&(acked.partition, acked.offset, &acked.value))));
+    orders.assert_holds(&load.finish());
 }

@@ -1,5 +1,6 @@
 //! Kafka's access rule for each API, written down here apart from the handlers and tried against them.
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 
 use kafka_protocol::messages::*;
@@ -18,6 +19,9 @@ type Need = (&'static str, &'static str);
 /// These tell a principal nothing that it does not need in order to connect.
 const OPEN: [ApiKey; 4] =
     [ApiKey::ApiVersions, ApiKey::SaslHandshake, ApiKey::SaslAuthenticate, ApiKey::DescribeCluster];
+
+/// The error codes for a topic, a group and the cluster.
+const REFUSALS: [&str; 3] = ["29,", "30,", "31,"];
 
 type Ask = Box<dyn Fn(&mut Client, i16) -> String>;
 
@@ -52,7 +56,10 @@ impl Rule {
     fn refuses(&self, answer: &str) -> bool {
         match self.hides {
             Some(text) => !answer.contains(text),
-            None => (29..=31).any(|code| answer.contains(&format!("error_code: {code},"))),
+            None => answer
+                .replace(" }", ",")
+                .split("error_code: ")
+                .any(|rest| REFUSALS.iter().any(|code| rest.starts_with(code))),
         }
     }
 }
@@ -168,10 +175,10 @@ fn topic_rules(id: Uuid) -> Vec<Rule> {
         rule(&[("AlterConfigs", "topic")], patch(2, "orders")),
         rule(&[("AlterConfigs", "cluster")], patch(4, "0")),
         by_version(&[("Delete", "topic")], move |version| match version {
-            ..6 => DeleteTopicsRequest::default().with_topic_names(vec![name("absent")]),
-            _ => delete(doomed().with_name(Some(name("absent")))),
+            ..6 => DeleteTopicsRequest::default().with_topic_names(vec![name(&format!("doomed-{version}"))]),
+            _ => delete(doomed().with_name(Some(name(&format!("doomed-{version}"))))),
         }),
-        // This one succeeds, so it comes last.
+        // This one deletes `orders`, so it comes last.
         rule(&[("Delete", "topic")], delete(doomed().with_name(None).with_topic_id(id))).since(6),
     ]
 }
@@ -219,13 +226,15 @@ fn every_version_of_every_api_demands_kafkas_rights_and_no_more() {
     }
     users.sort_by_key(name_of);
     users.dedup();
-    let site = Site::start(1, &users);
-    let mut clients: std::collections::BTreeMap<_, _> =
+    let doomed = (1..=6).map(|version| topic(&format!("doomed-{version}")));
+    let site = Site::start(1, &doomed.chain(users.clone()).collect::<Vec<_>>());
+    let mut clients: BTreeMap<_, _> =
         users.iter().map(|user| (name_of(user), site.connect_as(&name_of(user)))).collect();
 
     let mut admin = site.connect_as("admin");
     wait_until("a commit", || admin.call(8, &commit()).topics[0].partitions[0].error_code == 0);
-    let id = admin.call(12, &MetadataRequest::default().with_topics(None)).topics[0].topic_id;
+    let topics = admin.call(12, &MetadataRequest::default().with_topics(None)).topics;
+    let id = topics.iter().find(|topic| topic.name == Some(name("orders"))).unwrap().topic_id;
     let served = admin.call(3, &ApiVersionsRequest::default().with_client_software_name("a".into())).api_keys;
     let rules: Vec<_> = all_rules(id).collect();
     for key in served.iter().map(|api| ApiKey::try_from(api.api_key).unwrap()) {

@@ -7,6 +7,7 @@ The argument is a JSON list of configurations, in which "token" is an OAuth toke
 import json
 import sys
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 from confluent_kafka import Producer
@@ -21,7 +22,7 @@ def attempt(settings):
     if token := settings.pop("token", None):
         settings["oauth_cb"] = lambda _: (token, time.time() + 3600)
     producer = Producer(settings | {"error_cb": note, "broker.address.family": "v4", "log_level": 0})
-    producer.produce("orders", b"hello", on_delivery=note)
+    producer.produce("orders", f"hello {uuid.uuid4()}", on_delivery=note)
     while not outcomes:
         producer.poll(0.1)
     producer.purge()

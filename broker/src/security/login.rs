@@ -1,6 +1,7 @@
 //! A connection until it has a principal. Nothing but TLS, ApiVersions and SASL is served here, in small frames and
 //! against a deadline, so that a stranger never reaches the request dispatch.
 
+use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -74,8 +75,10 @@ async fn identify(node: &Node, listener: &Listener, tcp: TcpStream, peer: Socket
             Admitted { reader: Box::new(reader), writer: Box::new(writer), session: session(ANONYMOUS) }
         }
         Some(tls) => {
-            tcp.peek(&mut [0]).await.ok().filter(|read| *read > 0).ok_or(Ended::HungUp)?;
-            let (stream, user) = tls.accept(tcp).await?;
+            let (stream, user) = tls.accept(tcp).await.map_err(|error| match error.kind() {
+                ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => Ended::HungUp,
+                _ => format!("TLS: {error}").into(),
+            })?;
             let (reader, writer) = tokio::io::split(stream);
             let session = session(user.as_deref().unwrap_or(ANONYMOUS));
             Admitted { reader: Box::new(reader), writer: Box::new(writer), session }

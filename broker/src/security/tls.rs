@@ -1,6 +1,7 @@
 //! A listener's certificates, and the user that a client's certificate names.
 
 use std::fmt::Write;
+use std::io;
 use std::path::Path;
 
 use rustls::pki_types::pem::PemObject;
@@ -54,11 +55,11 @@ impl Tls {
     }
 
     /// Shakes hands, and returns the subject of the client's certificate if it had to show one.
-    pub(super) async fn accept(&self, tcp: TcpStream) -> Result<(TlsStream<TcpStream>, Option<String>), String> {
-        let server = self.server.get().ok_or("the listener has no certificate")?;
-        let stream = TlsAcceptor::from(server).accept(tcp).await.map_err(|error| format!("TLS: {error}"))?;
-        let user = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).map(subject).transpose()?;
-        Ok((stream, user))
+    pub(super) async fn accept(&self, tcp: TcpStream) -> io::Result<(TlsStream<TcpStream>, Option<String>)> {
+        let server = self.server.get().ok_or_else(|| io::Error::other("the listener has no certificate"))?;
+        let stream = TlsAcceptor::from(server).accept(tcp).await?;
+        let user = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).map(subject);
+        Ok((stream, user.transpose().map_err(io::Error::other)?))
     }
 }
 
