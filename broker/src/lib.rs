@@ -17,6 +17,8 @@ mod metrics;
 mod node;
 pub mod partition;
 mod security;
+#[cfg(test)]
+mod simulation;
 mod start;
 mod stop;
 mod vitals;

@@ -22,6 +22,8 @@ use tenure_journal::ids::WallTime;
 
 pub(crate) use self::api::apis;
 pub(crate) use self::slot::Slot;
+#[cfg(test)]
+pub(crate) use self::{coordinator::Coordinator, log::SlotLog, member::Caller, stored::Committed};
 
 /// Names go into the journal and `assignment.json`.
 const MAX_GROUP_ID_LEN: usize = 1024;

@@ -18,6 +18,8 @@ use std::num::NonZeroUsize;
 use tokio::sync::Semaphore;
 
 pub(crate) use apis::apis;
+#[cfg(test)]
+pub(crate) use batch::tests::Draft;
 #[doc(hidden)]
 pub use batch::{BadBatch, Batch};
 pub(crate) use config::Config;

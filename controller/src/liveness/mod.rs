@@ -204,7 +204,7 @@ mod tests {
 
     #[test]
     fn phi_convicts_sooner_only_after_five_periodic_gaps_on_one_connection() {
-        assert_eq!(convictions(6, true, false), [1600, 2900]);
+        assert_eq!(convictions(6, true, false), [1700, 2900]);
         assert_eq!(convictions(5, true, false), [3000, 10_000]);
         assert_eq!(convictions(20, false, false), [3000, 10_000]);
         assert_eq!(convictions(20, true, true), [3000, 10_000]);

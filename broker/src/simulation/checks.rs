@@ -1,0 +1,123 @@
+//! The promises, as the simulation checks them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tenure_journal::assignment::Assignment;
+use tenure_journal::decision::Health;
+use tenure_journal::fenced::Claimant;
+use tenure_journal::ids::{ChainHash, LogEpoch, LogId, NodeId, Sequence};
+use tenure_journal::state::{ClusterState, Service};
+use tenure_journal::{Cursor, Entry, Journal, Tailer};
+
+use super::World;
+use super::clients::{self, Open};
+
+/// A host that no broker runs on.
+const OBSERVER: usize = 99;
+
+#[derive(Default)]
+pub(super) struct Checks {
+    applied: BTreeMap<Sequence, ChainHash>,
+    newest: Arc<ClusterState>,
+    /// Which file `assignment.json` last was, and its version.
+    published: (Option<usize>, Sequence),
+}
+
+impl Checks {
+    /// A broker has moved from one state to another. Equal hashes mean equal histories up to there.
+    pub(super) fn applied(&mut self, before: &ClusterState, state: &Arc<ClusterState>) {
+        let (was, head) = (before.head(), state.head());
+        assert!(
+            head.sequence >= was.sequence && head.epoch >= was.epoch,
+            "a broker went back from {was:?} to {head:?}"
+        );
+        assert_eq!(
+            *self.applied.entry(head.sequence).or_insert(head.hash),
+            head.hash,
+            "two histories at #{}",
+            head.sequence
+        );
+        for (log, led) in before.leaderships() {
+            assert!(state.leadership(log).is_none_or(|now| now.epoch >= led.epoch), "the epoch of {log:?} went back");
+        }
+        if head.sequence > self.newest.head().sequence {
+            self.newest = state.clone();
+        }
+    }
+
+    pub(super) fn assignment_json(&mut self, world: &World) {
+        let file = world.disk.identity(&world.layout.assignment());
+        if let Some(identity) = file.filter(|_| file != self.published.0) {
+            let version =
+                serde_json::from_slice::<Assignment>(&world.disk.content(identity)).unwrap().assignment_version;
+            assert!(version >= self.published.1, "assignment.json went back from {} to {version}", self.published.1);
+            self.published = (file, version);
+        }
+    }
+
+    /// A rename that was not yet synced is undone with the power, which no controller did.
+    pub(super) fn power_was_lost(&mut self) {
+        self.published = Default::default();
+    }
+}
+
+/// `marks` remembers what had been acknowledged when the cluster first looked well, so that more can be required.
+pub(super) fn recovered(world: &World, hosts: usize, marks: &mut Option<BTreeMap<LogId, u64>>) -> Result<(), String> {
+    let (state, published) = {
+        let checks = world.checks.lock();
+        (checks.newest.clone(), checks.published.1)
+    };
+    let require = |holds: bool, why: &str| if holds { Ok(()) } else { Err(why.to_owned()) };
+    let wanted: BTreeMap<_, _> =
+        world.api.lock().topics.iter().map(|topic| (topic.topic_name.clone(), topic.partitions)).collect();
+    let journalled = state.topics().map(|topic| (topic.name.to_string(), Some(topic.partition_count().into())));
+    require(wanted.into_iter().eq(journalled), "the journal's topics are not the catalog's")?;
+    require(
+        state.brokers().values().filter(|row| row.health == Health::Alive).count() == hosts,
+        "a broker is not alive",
+    )?;
+    require(state.leaderships().all(|(_, led)| led.service == Service::Opened), "a log is not open")?;
+    require(published == state.head().sequence, "assignment.json is behind")?;
+
+    let is_balanced = |leaders: Vec<Option<NodeId>>| {
+        let counts =
+            (0..hosts as u32).map(|host| leaders.iter().filter(|leader| **leader == Some(NodeId(host))).count());
+        counts.clone().max() <= counts.min().map(|fewest| fewest + 1)
+    };
+    let mut by_topic: Vec<Vec<_>> =
+        state.topics().map(|topic| topic.partitions.iter().map(|led| led.leader).collect()).collect();
+    by_topic.push(by_topic.concat());
+    require(by_topic.into_iter().all(is_balanced), "the partitions are not balanced")?;
+
+    let acked = world.clients.lock().0.clone();
+    let marks = marks.get_or_insert_with(|| acked.clone());
+    require(
+        state.leaderships().all(|(log, _)| !clients::is_in_use(log) || acked.get(&log) > marks.get(&log)),
+        "a log takes no writes",
+    )
+}
+
+/// After a last power cut, takes over every log and reads it. Returns the journal's last hash.
+pub(super) fn nothing_was_lost(world: &World) -> ChainHash {
+    let (volume, folders) = (world.disk.mount(OBSERVER), world.layout.folders());
+    let last =
+        Claimant { name: "broker-99".parse().unwrap(), incarnation: Default::default(), epoch: LogEpoch(u32::MAX / 2) };
+    let state = Journal::claim(volume.clone(), &folders, &last, &Cursor::default()).unwrap().state().clone();
+    let mut history = BTreeMap::from([Default::default()]);
+    let replayed = Tailer::resume(volume.clone(), &folders, Cursor::default()).poll(|entry, _| match entry {
+        Entry::Decision { decision, hash } => drop(history.insert(decision.sequence, hash)),
+        Entry::Violation(violation) => panic!("{violation}"),
+        _ => {}
+    });
+    replayed.unwrap();
+    for (sequence, hash) in &world.checks.lock().applied {
+        assert_eq!(history.get(sequence), Some(hash), "#{sequence} was applied, and is not history");
+    }
+    for (log, _) in state.leaderships() {
+        if let Some(mut open) = Open::claim(world, &volume, &state, log, &last, state.head().time).unwrap() {
+            open.consume(world, log).unwrap();
+        }
+    }
+    state.head().hash
+}

@@ -1,0 +1,207 @@
+//! The whole cluster on virtual time. Election, liveness, placement, journal, follower, takeover, partitions and group
+//! slots are the product's own; the volume, the lease store, the catalog, the network and the clients are simulated.
+
+mod checks;
+mod clients;
+mod network;
+mod platform;
+mod process;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tenure_journal::ids::ChainHash;
+use tenure_journal::sim::{self, Disk, Faults, Process, Sim, chance, millis, pick};
+use tenure_journal::{Layout, Shortcut};
+
+use checks::Checks;
+use network::Wires;
+use platform::Api;
+
+const FAULTS: usize = 12;
+/// Once the faults stop, every partition must be served and balanced within this long.
+const RECOVERY: Duration = Duration::from_secs(40);
+
+/// What every process shares.
+struct World {
+    disk: Disk,
+    layout: Layout,
+    uses_file_lease: bool,
+    api: Mutex<Api>,
+    wires: Mutex<Wires>,
+    checks: Mutex<Checks>,
+    clients: Mutex<clients::Clients>,
+    /// How far each host's wall clock is off, in milliseconds.
+    skews: Mutex<Vec<i64>>,
+}
+
+struct Run {
+    sim: Sim,
+    world: Arc<World>,
+    /// Each host's running process.
+    hosts: Vec<Option<Process>>,
+    started: usize,
+}
+
+impl Run {
+    fn new(seed: u64) -> Self {
+        let sim = Sim::new(seed);
+        let count = pick(2..=4);
+        let (disk, api, wires, checks, clients) = Default::default();
+        let skews = Mutex::new(vec![0; count]);
+        let world = World {
+            disk,
+            layout: Layout::new("/volume"),
+            uses_file_lease: chance(0.3),
+            api,
+            wires,
+            checks,
+            clients,
+            skews,
+        };
+        Self { sim, world: Arc::new(world), hosts: vec![None; count], started: 0 }
+    }
+
+    fn start(&mut self, host: usize) {
+        if self.hosts[host].is_none() {
+            self.started += 1;
+            process::start(&mut self.sim, &self.world, host, *self.hosts[host].insert(Process(self.started)));
+        }
+    }
+
+    /// When a process dies its kernel says so. When a host dies, nobody does.
+    fn kill(&mut self, host: usize, silently: bool) {
+        if let Some(doomed) = self.hosts[host].take() {
+            self.sim.kill(|process| process == doomed);
+            self.world.wires.lock().unplug(doomed, silently);
+        }
+    }
+
+    fn pass(&mut self, span: Duration) {
+        let limit = sim::now() + span;
+        while self.sim.step(limit) {
+            self.world.checks.lock().assignment_json(&self.world);
+        }
+    }
+
+    fn fault(&mut self) {
+        let (world, host, other) = (self.world.clone(), pick(0..self.hosts.len()), pick(0..self.hosts.len()));
+        let span = millis(0..[100, 4000, 15_000][pick(0..3)]);
+        let usual = Faults { held_write: 0.5, stale: 0.05, failed_sync: 0.0, stall: 0.0005, is_full: false };
+        world.disk.set_faults(usual);
+        match pick(0..20) {
+            0..=2 => self.kill(host, chance(0.3)),
+            3..=5 => self.hosts[host].into_iter().for_each(|process| self.sim.pause(process, span)),
+            6 => {
+                self.hosts[host].and_then(|process| world.wires.lock().plane(process)).inspect(|plane| plane.drain());
+                self.pass(millis(0..1000));
+                self.kill(host, false);
+            }
+            7 => world.wires.lock().cut(host, other, span),
+            8 => (0..self.hosts.len()).for_each(|other| {
+                [(host, other), (other, host)].into_iter().for_each(|(from, to)| world.wires.lock().cut(from, to, span))
+            }),
+            9 => world.api.lock().down_until = sim::now() + span,
+            10 => world.api.lock().spoil_lease(),
+            11 => world.skews.lock()[host] = pick(0..7_200_000) as i64 - 3_600_000,
+            12 => world.disk.set_faults(Faults { failed_sync: 0.1, ..usual }),
+            13 => world.disk.set_faults(Faults { is_full: true, ..usual }),
+            14 => world.disk.hang(host, span),
+            15 => {
+                (0..self.hosts.len()).for_each(|host| self.kill(host, true));
+                world.disk.lose_power();
+                world.checks.lock().power_was_lost();
+            }
+            // The name starts again elsewhere, while the process that had it is only paused.
+            16 if self.hosts[host].is_some() => {
+                self.hosts[host]
+                    .take()
+                    .into_iter()
+                    .for_each(|process| self.sim.pause(process, span + Duration::from_secs(2)));
+                self.start(host);
+            }
+            _ => world.api.lock().churn(),
+        }
+    }
+
+    fn play(&mut self) -> ChainHash {
+        self.world.api.lock().churn();
+        (0..self.hosts.len()).for_each(|host| self.start(host));
+        self.pass(millis(0..8000));
+        for _ in 0..FAULTS {
+            self.fault();
+            self.pass(millis(0..[20, 500, 4000][pick(0..3)]));
+            (0..self.hosts.len()).filter(|_| chance(0.5)).for_each(|host| self.start(host));
+            self.reap();
+        }
+        self.world.disk.set_faults(Faults::default());
+        let (deadline, mut marks) = (sim::now() + Duration::from_secs(17) + RECOVERY, None);
+        loop {
+            self.reap();
+            (0..self.hosts.len()).for_each(|host| self.start(host));
+            self.pass(Duration::from_secs(1));
+            match checks::recovered(&self.world, self.hosts.len(), &mut marks) {
+                Ok(()) => break,
+                Err(why) => assert!(sim::now() < deadline, "the cluster did not recover: {why}"),
+            }
+        }
+        self.sim.kill(|_| true);
+        self.world.disk.lose_power();
+        checks::nothing_was_lost(&self.world)
+    }
+
+    /// A process exits when it cannot start, or finds that a twin has its name.
+    fn reap(&mut self) {
+        let exited = self.world.wires.lock().exited();
+        for process in exited {
+            self.sim.kill(|other| other == process);
+            self.world.wires.lock().unplug(process, false);
+            self.hosts.iter_mut().filter(|running| **running == Some(process)).for_each(|running| *running = None);
+        }
+    }
+}
+
+/// The journal's last hash, or the check that failed and the world that it failed in.
+fn run(seed: u64) -> Result<ChainHash, (String, Arc<World>)> {
+    let mut run = Run::new(seed);
+    catch_unwind(AssertUnwindSafe(|| run.play())).map_err(|panic| {
+        let message = panic
+            .downcast_ref::<String>()
+            .cloned()
+            .or_else(|| panic.downcast_ref::<&str>().map(|text| text.to_string()));
+        (message.unwrap_or_default(), run.world.clone())
+    })
+}
+
+#[test]
+fn the_cluster_keeps_its_promises_through_every_fault() {
+    for seed in sim::seeds(0..60) {
+        if let Err((failure, world)) = run(seed) {
+            let kept = tempfile::Builder::new().prefix(&format!("tenure-seed-{seed}-")).tempdir().unwrap().keep();
+            world.disk.export(&kept).unwrap();
+            panic!(
+                "seed {seed}: {failure}\nTENURE_SEEDS={seed} replays it. See: tenure log --data {}/volume",
+                kept.display()
+            );
+        }
+    }
+}
+
+#[test]
+fn a_seed_replays_a_run_exactly() {
+    let hashes = || [1, 2].map(|seed| run(seed).ok().unwrap());
+    assert_eq!(hashes(), hashes());
+}
+
+#[test]
+#[cfg(debug_assertions)]
+fn the_simulation_notices_each_safeguard_being_removed() {
+    use Shortcut::*;
+    for shortcut in [NoWriterCheck, NoSyncBeforeAck, NoCut, NoEpochFloor, NoProducerRecovery] {
+        let caught = shortcut.take(|| (0..300).find_map(|seed| Some((seed, run(seed).err()?.0))));
+        let (seed, failure) = caught.unwrap_or_else(|| panic!("{shortcut:?} went unnoticed"));
+        println!("{shortcut:?}: seed {seed}: {failure}");
+    }
+}
