@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use tenure_journal::Shortcut;
 use tenure_journal::decision::Succession;
-use tenure_journal::ids::{ControllerEpoch, Incarnation};
+use tenure_journal::ids::{ControllerEpoch, Incarnation, WallTime};
 
 use crate::clock::Moment;
 use crate::lease::{Holder, Lease, LeaseRecord, LeaseStore, LeaseUnavailable, Observer};
@@ -21,6 +21,8 @@ pub(crate) struct Mandate {
     pub epoch: ControllerEpoch,
     pub succession: Succession,
     pub predecessor: Option<Incarnation>,
+    /// When it last renewed the Lease, by its own clock: the last sign of life that a successor knows of.
+    pub renewed: WallTime,
 }
 
 /// What the rest of the broker knows that bears on the election.
@@ -118,6 +120,7 @@ impl Election {
                 epoch: transitions.max(floor).next(),
                 succession,
                 predecessor: holder.and_then(|holder| holder.incarnation),
+                renewed: record.map(|record| record.renewed).unwrap_or_default(),
             };
             let record = held(bid.epoch, now.wall);
             if self.swap(lease, record, now).inspect_err(|_| self.unsure = Some(bid))? {

@@ -14,6 +14,8 @@ impl Layout {
     pub const JOURNAL: &str = "journal";
     pub const SNAPSHOTS: &str = "snapshots";
     pub const ASSIGNMENT: &str = "assignment.json";
+    /// The name of the volume that holds the journal, where every partition starts.
+    pub const OWN_VOLUME: &str = "default";
 
     pub fn new(root: impl Into<PathBuf>) -> Self {
         Self { root: root.into() }

@@ -148,7 +148,7 @@ impl<'a> Reader<'a> {
 }
 
 #[allow(unsafe_code)]
-fn map(sealed: &Segment) -> Result<memmap2::Mmap, LogError> {
+pub(crate) fn map(sealed: &Segment) -> Result<memmap2::Mmap, LogError> {
     let file = std::fs::File::open(sealed.path()).during("open", sealed.path())?;
     // SAFETY: Tenure never truncates a segment, and a sealed one changes only by being given the same bytes again
     // or by growing past its cut. An I/O error under the mapping ends this process, which is why brokers never map.

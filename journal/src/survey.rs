@@ -5,9 +5,9 @@ use crate::error::LogError;
 use crate::fenced::{FRAME_HEADER_LEN, Frame, Scan, Segment, numbers, segment_path};
 use crate::ids::{SegmentNumber, Sequence, WallTime};
 use crate::layout::Folders;
-use crate::record;
 use crate::state::Head;
 use crate::volume::Volume;
+use crate::{record, replay};
 
 /// What the first bytes of a segment, and of its successor, say about it.
 #[derive(Debug)]
@@ -61,8 +61,9 @@ impl<'a> Survey<'a> {
     /// Shows `visit` the sequence number and time of each decision in a segment.
     fn scan(&self, outline: &Outline, mut visit: impl FnMut(Sequence, WallTime)) -> Result<(), LogError> {
         let segment = Segment::open(self.volume, &self.folders.journal, outline.number)?;
-        let bytes = segment.read_to_end(segment.start())?;
-        let mut scan = Scan::new(segment.header().id, segment.start(), &bytes, outline.cut);
+        let whole: &[u8] = if outline.cut.is_some() { &replay::map(&segment)? } else { &segment.read_to_end(0)? };
+        let bytes = whole.get(segment.start() as usize..).unwrap_or_default();
+        let mut scan = Scan::new(segment.header().id, segment.start(), bytes, outline.cut);
         scan.by_ref()
             .flat_map(|frame| record::stamps(frame.payload))
             .for_each(|(sequence, time)| visit(sequence, time));

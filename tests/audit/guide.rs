@@ -1,10 +1,15 @@
-//! `docs/incident.md`, against the incident that it describes.
+//! `docs/incident.md`, against the incident that it describes, and `why` on other real failures.
 
 use std::fs;
+use std::sync::Arc;
 
 use kafka_protocol::messages::ProduceRequest;
 use serde_json::Value;
+use tenure_controller::FileLease;
+use tenure_controller::lease::LeaseStore;
+use tenure_journal::Layout;
 use tenure_journal::ids::WallTime;
+use tenure_journal::volume::RealVolume;
 
 use crate::harness::{Cluster, run, source, tenure, wait_for, wait_until};
 use crate::protocol::client::{Client, batch, produce};
@@ -87,4 +92,19 @@ fn the_incident_guides_commands_print_what_it_shows() {
         let printed = run(tenure().current_dir(cluster.scratch()).args(lines[0].split(' ').map(real))).success();
         assert!(shows(&printed, &lines[1..]), "the guide shows\n{example}\nand the command printed\n{printed}");
     }
+}
+
+#[test]
+fn a_crashed_controllers_outage_is_counted_from_its_last_renewal_and_not_from_its_election() {
+    let mut cluster = Cluster::new(2).with_config("[timeouts]\nrenew = '200ms'").started();
+    cluster.create_topic("orders", 2);
+    let (controller, created) = (cluster.controller(), WallTime::now());
+    let partition = format!("orders-{}", (0..2).find(|index| cluster.leader("orders", *index) == controller).unwrap());
+    let lease = FileLease::new(Arc::new(RealVolume::at(&cluster.data).unwrap()), &Layout::new(&cluster.data));
+    wait_until("a renewal", || lease.read().ok().flatten().is_some_and(|lease| lease.record.renewed > created));
+    cluster[controller].kill();
+    cluster.settle();
+    let answer: Value = serde_json::from_str(&cluster.tenure(&["why", &partition, "--json"]).success()).unwrap();
+    let seen = &answer["tenures"].as_array().unwrap().last().unwrap()["story"][0];
+    assert!(seen["text"] == "last seen" && seen["time"].as_str() > Some(&created.to_string()), "{answer}");
 }

@@ -27,6 +27,12 @@ fn log_tells_what_happened_and_marks_what_was_rejected() {
             &["log", "--since", "20", "--until", "3"],
         ])
     );
+    let since_the_election = |data| incident.tenure(&["log", "--since", "2026-03-01 12:15", "--data", data]).success();
+    assert_eq!(
+        since_the_election("data"),
+        since_the_election("data/__cluster/journal"),
+        "a snapshot changed the answer"
+    );
     let lines = incident.tenure(&["log", "--json"]).success();
     let decisions = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     let (rejected, history): (Vec<_>, Vec<_>) = decisions.partition(|decision| decision.get("rejected").is_some());

@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use kafka_protocol::messages::AlterReplicaLogDirsRequest;
+use kafka_protocol::messages::alter_replica_log_dirs_request::{AlterReplicaLogDir, AlterReplicaLogDirTopic};
 use serde_json::Value;
 use tenure_journal::fenced::{is_log_file, segment_path};
 use tenure_journal::ids::{SegmentNumber, SlotId};
 
 use super::{Incident, copy, files, flip_bit};
 use crate::harness::{Cluster, Record, Seen, Topic, wait_until};
+use crate::protocol::client::{self, Client};
 
 /// The version, and every epoch, in an `assignment.json`.
 fn epochs(assignment: &Value) -> BTreeMap<String, u64> {
@@ -178,4 +181,33 @@ fn a_real_cluster_comes_back_from_a_corrupt_journal_a_corrupt_partition_and_an_o
     cluster.tenure(&["verify"]).success();
     let recoveries = cluster.decisions().into_iter().filter(|decision| decision["events"][0]["kind"] == "recovered");
     assert_eq!(recoveries.count(), 2);
+}
+
+#[test]
+fn a_partition_is_verified_and_recovered_on_the_volume_that_it_moved_to() {
+    let cluster = Cluster::new(1);
+    let cold = cluster.scratch().join("cold");
+    fs::create_dir(&cold).unwrap();
+    let mut cluster = cluster.with_config(&format!("[storage.volumes]\ncold = {cold:?}")).started();
+    let orders = cluster.create_topic("orders", 1);
+    let mut broker = Client::connect(cluster[0].address());
+    for value in ["spoiled", "kept"] {
+        broker.call(9, &client::produce("orders", 0, client::batch(&[value])));
+    }
+    let topic = AlterReplicaLogDirTopic::default().with_name(client::name("orders")).with_partitions(vec![0]);
+    let dir = AlterReplicaLogDir::default().with_path(client::name("cold")).with_topics(vec![topic]);
+    broker.call(2, &AlterReplicaLogDirsRequest::default().with_dirs(vec![dir]));
+    wait_until("the move", || cluster.tenure(&["verify"]).stdout.contains("orders-0 has moved to another volume"));
+    cluster[0].drain();
+
+    let segment = segment_path(&only_child(&only_child(&cold.join("topics"))), SegmentNumber(0));
+    let position = fs::read(&segment).unwrap().windows(7).position(|bytes| bytes == b"spoiled").unwrap();
+    flip_bit(&segment, |_| position);
+    assert!(cluster.tenure(&["recover"]).success().contains("Not examined"));
+    let volume = format!("--volume=cold={}", cold.display());
+    assert!(cluster.tenure(&["verify", &volume]).stdout.contains(&format!("{} is damaged", segment.display())));
+    assert!(cluster.tenure(&["recover", "--yes", &volume]).success().contains("Lost: offsets 0 to 0"));
+    cluster.start_all();
+    orders.assert_holds(&[Record { partition: 0, offset: 1, value: "kept".into() }]);
+    cluster.tenure(&["verify", &volume]).success();
 }

@@ -15,8 +15,7 @@ use tenure_journal::{During, Layout, LogError};
 use super::log::{Stop, partition_folder};
 use crate::node::Node;
 
-/// The name of the volume that holds the journal, where every partition starts.
-pub(super) const OWN_VOLUME: &str = "default";
+pub(super) const OWN_VOLUME: &str = Layout::OWN_VOLUME;
 
 /// Each volume's name and root, the cluster's own first.
 pub(super) fn all(node: &Node) -> impl Iterator<Item = (&str, &Path)> {

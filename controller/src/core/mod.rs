@@ -86,7 +86,9 @@ impl Core {
     ) -> Option<Draft> {
         self.last_tick = now.elapsed;
         for (&broker, row) in state.brokers() {
-            self.liveness.watch(broker, row.health, row.last_seen, now.elapsed);
+            let renewed = (mandate.predecessor == Some(row.registration.incarnation)).then_some(mandate.renewed);
+            let last_seen = row.last_seen.max(renewed.unwrap_or_default().min(now.wall));
+            self.liveness.watch(broker, row.health, last_seen, now.elapsed);
         }
         let mut events = Vec::new();
         if state.cluster().is_none() {

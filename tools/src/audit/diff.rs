@@ -144,8 +144,8 @@ impl Diff {
     }
 }
 
-pub(crate) fn print(history: &History, [from, to]: [&Point; 2], all: bool, out: &mut Output) -> Outcome {
-    let (before, after) = (history.state(Some(from), out)?, history.state(Some(to), out)?);
+pub(crate) fn print(history: &History, [from, to]: [Option<&Point>; 2], all: bool, out: &mut Output) -> Outcome {
+    let (before, after) = (history.state(from, out)?, history.state(to, out)?);
     let diff = Diff::between([&before, &after]);
     if out.json {
         out.json_line(&diff);

@@ -36,16 +36,19 @@ pub(crate) struct History {
 
 /// One pass over the history.
 pub(super) struct Pass<'a> {
-    /// Earlier decisions, back to a snapshot, are shown too.
-    pub(super) decisions: RangeInclusive<Sequence>,
+    /// It may start from a snapshot that is no later than this.
+    pub(super) snapshot: Option<Sequence>,
+    pub(super) last: Sequence,
     /// Other events are neither shown nor applied, which is quicker.
     pub(super) only: Option<EventFilter<'a>>,
     pub(super) shows_progress: bool,
 }
 
 impl Pass<'_> {
+    /// Earlier decisions are shown too: at least one, since what was rejected in place of the first lies behind that.
     pub(super) fn over(decisions: RangeInclusive<Sequence>) -> Self {
-        Self { decisions, only: None, shows_progress: true }
+        let snapshot = decisions.start().0.checked_sub(2).map(Sequence);
+        Self { snapshot, last: *decisions.end(), only: None, shows_progress: true }
     }
 }
 
@@ -112,16 +115,15 @@ impl History {
         pass: &Pass<'_>,
         mut visit: impl FnMut(Entry<'_>, &ClusterState) -> ControlFlow<()>,
     ) -> Cursor {
-        let (first, last) = (*pass.decisions.start(), *pass.decisions.end());
-        let replay = match first {
-            START => Replay::from_start(&self.volume, &self.folders),
-            _ => Replay::from_snapshot(&self.volume, &self.folders, |head| head.sequence < first),
+        let replay = match pass.snapshot {
+            None => Replay::from_start(&self.volume, &self.folders),
+            Some(latest) => Replay::from_snapshot(&self.volume, &self.folders, |head| head.sequence <= latest),
         };
         let segments = fenced::numbers(&self.volume, &self.folders.journal).map_or(0, |numbers| numbers.len());
         let progress = progress(segments, pass.shows_progress && segments > LONG_WORK);
         let (cursor, outcome) = replay.only(pass.only).run(|entry, state| {
             match entry {
-                Entry::Decision { decision, .. } if decision.sequence > last => return ControlFlow::Break(()),
+                Entry::Decision { decision, .. } if decision.sequence > pass.last => return ControlFlow::Break(()),
                 Entry::Segment(header) => progress.set_position(header.number.0),
                 _ => {}
             }
@@ -135,7 +137,7 @@ impl History {
 
     /// The cluster after a decision, or after the last if the journal ends sooner.
     pub(super) fn state_at(&self, sequence: Sequence) -> ClusterState {
-        let pass = Pass { shows_progress: false, ..Pass::over(sequence.next()..=sequence) };
+        let pass = Pass { snapshot: Some(sequence), last: sequence, only: None, shows_progress: true };
         self.replay(&pass, |_, _| ControlFlow::Continue(())).into_state()
     }
 

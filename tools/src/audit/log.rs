@@ -8,15 +8,16 @@ use std::time::Duration;
 
 use serde_json::json;
 use tenure_journal::decision::{Decision, Event};
-use tenure_journal::ids::{BrokerName, LogId, NodeId, Sequence, TopicId, TopicName};
+use tenure_journal::ids::{BrokerName, LogId, NodeId, Sequence, TopicId, TopicName, WallTime};
 use tenure_journal::state::ClusterState;
 use tenure_journal::volume::RealVolume;
-use tenure_journal::{Entry, Layout, LogError, Place, Refusal, Tailer};
+use tenure_journal::{Entry, Layout, LogError, Refusal, Tailer};
 
 use super::history::{END, Pass, START};
 use super::json::DecisionView;
 use super::names::{Names, PartitionName, broker_of, log_of, no_such, topic_of};
-use super::wording::{Line, Tone, Wording};
+use super::rejected::{self, Held};
+use super::wording::{Line, Wording};
 use super::zone::Zone;
 use super::{History, Outcome, Output, Point};
 
@@ -75,39 +76,23 @@ pub(super) fn concerns_broker(event: &Event, controller: NodeId, broker: NodeId)
     }
 }
 
-pub(super) fn refusal(why: Refusal) -> &'static str {
-    match why {
-        Refusal::PastTheCut => "after it was fenced",
-        Refusal::StaleEpoch => "with an epoch lower than one already applied",
-    }
-}
-
-/// A rejected decision in words, each line marked so that none can be taken for history.
-pub(super) fn rejected_lines(wording: &Wording<'_>, lines: Vec<Line>, why: Refusal, at: Place<'_>) -> Vec<Line> {
-    let decision = wording.decision;
-    let text = format!(
-        "wrote its own #{} at controller epoch {}, {}; nobody applied it ({}, byte {})",
-        decision.sequence,
-        decision.epoch,
-        refusal(why),
-        at.path.file_name().unwrap_or_default().display(),
-        at.position
-    );
-    let subject = wording.names.broker(decision.controller);
-    let opening = Line { time: decision.time, sequence: None, subject, text, tone: Tone::Bad };
-    let marked =
-        |line: Line| Line { sequence: None, text: format!("rejected: {}", line.text), tone: Tone::Bad, ..line };
-    [opening].into_iter().chain(lines).map(marked).collect()
-}
-
 struct Printer<'a> {
     filter: &'a Filter,
     decisions: RangeInclusive<Sequence>,
     out: &'a mut Output,
     printed: bool,
+    held: Held<Vec<Line>>,
 }
 
-impl Printer<'_> {
+impl<'a> Printer<'a> {
+    fn new(filter: &'a Filter, decisions: RangeInclusive<Sequence>, out: &'a mut Output) -> Self {
+        Self { filter, decisions, out, printed: false, held: Held::default() }
+    }
+
+    fn release(&mut self, time: Option<WallTime>) {
+        self.held.release(time).flatten().for_each(|line| self.out.stream(&line));
+    }
+
     fn show(&mut self, entry: &Entry<'_>, state: &ClusterState) {
         let (decision, rejection) = match *entry {
             Entry::Decision { decision, .. } => (decision, None),
@@ -132,14 +117,15 @@ impl Printer<'_> {
             return self.out.json_line(&view);
         }
         let wording = Wording { decision, names, zone: &self.out.zone };
-        let mut lines = if self.filter.all {
+        let lines = if self.filter.all {
             events.iter().map(|event| wording.line(event)).collect()
         } else {
             wording.summary(&events)
         };
         if let Some((why, at)) = rejection {
-            lines = rejected_lines(&wording, lines, why, at);
+            return self.held.hold(decision.time, rejected::lines(&wording, lines, why, at));
         }
+        self.release(Some(decision.time));
         lines.iter().for_each(|line| self.out.stream(line));
     }
 
@@ -147,6 +133,7 @@ impl Printer<'_> {
     fn tail(&mut self, mut tailer: Tailer) -> Result<(), LogError> {
         while !self.out.is_broken() {
             tailer.poll(|entry, state| self.show(&entry, state))?;
+            self.release(None);
             self.out.flush();
             std::thread::sleep(POLL);
         }
@@ -162,11 +149,12 @@ pub(crate) fn print(
     out: &mut Output,
 ) -> Outcome {
     let decisions = history.between(since, until, out)?;
-    let mut printer = Printer { filter, decisions: decisions.clone(), out, printed: false };
+    let mut printer = Printer::new(filter, decisions.clone(), out);
     let cursor = history.replay(&Pass { shows_progress: false, ..Pass::over(decisions) }, |entry, state| {
         printer.show(&entry, state);
         if printer.out.is_broken() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
+    printer.release(None);
     if follow && history.stop().is_none() {
         printer.tail(Tailer::resume(Arc::new(history.volume), &history.folders, cursor))?;
     } else if !printer.printed {
@@ -209,5 +197,5 @@ pub(crate) fn follow(data: &Path) -> anyhow::Result<()> {
     let mut tailer = Tailer::open(volume, &layout.folders());
     tailer.poll(|_, _| {})?;
     let mut out = Output::new(false, Zone::default());
-    Ok(Printer { filter: &Filter::default(), decisions: START..=END, out: &mut out, printed: false }.tail(tailer)?)
+    Ok(Printer::new(&Filter::default(), START..=END, &mut out).tail(tailer)?)
 }

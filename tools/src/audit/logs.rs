@@ -3,13 +3,71 @@
 use std::path::{Path, PathBuf};
 
 use tenure_broker::partition::{Depth, inspect, partition_folder};
-use tenure_journal::fenced::{Claimant, Ending, Scan, Segment, chain};
-use tenure_journal::ids::{LogId, Offset};
+use tenure_journal::fenced::{Claimant, Ending, Scan, Segment, chain, numbers};
+use tenure_journal::ids::{LogId, Offset, PartitionId, VolumeName};
 use tenure_journal::state::ClusterState;
-use tenure_journal::volume::Volume;
+use tenure_journal::volume::{RealVolume, Volume};
 use tenure_journal::{Damage, Layout, LogError};
 
-/// Every log that `state` has, deleted topics' included, and its folder on the cluster's own volume.
+use super::recover::Replacement;
+
+/// The volumes that partitions may have been moved to.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Volumes {
+    /// Where another volume of the brokers' [storage.volumes] is mounted
+    #[arg(long, value_name = "NAME=DIR", value_parser = named_folder)]
+    volume: Vec<(VolumeName, PathBuf)>,
+}
+
+fn named_folder(text: &str) -> Result<(VolumeName, PathBuf), String> {
+    let (name, folder) = text.split_once('=').ok_or("give a name and a folder, as in archive=/mnt/archive")?;
+    std::fs::read_dir(folder).map_err(|error| format!("cannot read {folder}: {error}"))?;
+    Ok((name.parse().map_err(|error| format!("{error}"))?, folder.into()))
+}
+
+/// Where a log is.
+pub(super) struct Site {
+    pub(super) volume: RealVolume,
+    pub(super) root: PathBuf,
+    pub(super) folder: PathBuf,
+}
+
+impl Site {
+    /// Whether its log has left for another volume, if there is a log to say so.
+    fn has_moved(&self) -> Option<bool> {
+        if Replacement::of(&self.folder).was_interrupted() {
+            return Some(false);
+        }
+        let last = numbers(&self.volume, &self.folder).ok()?.pop()?;
+        Some(Segment::open(&self.volume, &self.folder, last).is_ok_and(|segment| segment.header().moved))
+    }
+}
+
+impl Volumes {
+    /// Follows a log from its first `folder` along its route, as far as the volumes that were named allow.
+    pub(super) fn locate(
+        &self,
+        own: RealVolume,
+        layout: &Layout,
+        state: &ClusterState,
+        log: LogId,
+        folder: PathBuf,
+    ) -> Site {
+        let first = Site { volume: own, root: layout.root().to_owned(), folder };
+        let LogId::Partition(PartitionId { topic, index }) = log else { return first };
+        let route = state.topic(topic).and_then(|topic| Some((topic, topic.routes.get(&index)?)));
+        let Some((topic, route)) = route.filter(|_| first.has_moved() != Some(false)) else { return first };
+        let stop = |(name, hop): (&VolumeName, usize)| {
+            let named = self.volume.iter().find(|(known, _)| known == name).map(|(_, root)| root.as_path());
+            let root = named.or((name.as_str() == Layout::OWN_VOLUME).then_some(layout.root()))?;
+            let folder = partition_folder(&Layout::new(root), topic, index, hop);
+            Some(Site { volume: RealVolume::at(root).ok()?, root: root.to_owned(), folder })
+        };
+        route.iter().zip(1..).filter_map(stop).find(|site| site.has_moved() == Some(false)).unwrap_or(first)
+    }
+}
+
+/// Every log that `state` has, deleted topics' included, and its first folder.
 pub(super) fn folders(layout: &Layout, state: &ClusterState) -> Vec<(LogId, PathBuf)> {
     let partitions = state.topics().chain(state.tombstones()).flat_map(|topic| {
         topic.leaderships().map(|(id, _)| (LogId::Partition(id), partition_folder(layout, topic, id.index, 0)))

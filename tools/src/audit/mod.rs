@@ -15,6 +15,7 @@ mod output;
 pub(crate) mod plan;
 mod point;
 pub(crate) mod recover;
+mod rejected;
 pub(crate) mod replay;
 pub(crate) mod report;
 pub(crate) mod verify;
@@ -28,6 +29,7 @@ use std::process::ExitCode;
 
 pub(crate) use history::History;
 pub(crate) use log::follow;
+pub(crate) use logs::Volumes;
 pub(crate) use output::Output;
 pub(crate) use point::Point;
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use tenure_journal::decision::{Decision, Event, Health, Reason};
 use tenure_journal::ids::{NodeId, Sequence, WallTime};
+use tenure_journal::state::ClusterState;
 
 /// When each broker that got into trouble was last seen, and the decision that says so.
 #[derive(Default)]
@@ -19,6 +20,12 @@ pub(super) struct Outgoing {
 }
 
 impl Sightings {
+    /// For a story that begins in the middle.
+    pub(super) fn of(state: &ClusterState) -> Self {
+        let troubled = state.brokers().iter().filter(|(_, broker)| broker.health != Health::Alive);
+        Self(troubled.map(|(id, broker)| (*id, (state.head().sequence, broker.last_seen))).collect())
+    }
+
     pub(super) fn observe(&mut self, decision: &Decision, event: &Event) {
         match *event {
             Event::BrokerHealthChanged { broker, from: Health::Suspect, to: Health::Alive, .. } => {

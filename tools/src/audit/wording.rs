@@ -205,9 +205,13 @@ impl Wording<'_> {
                 _ => {}
             }
         }
+        let stay = sources == brokers;
         let [sources, brokers] = [sources, brokers].map(|ids| tally(ids.into_iter().map(|id| self.names.broker(id))));
         let subject = count(events.len(), if crowd.of_slots { "group slot" } else { "partition" });
         let (text, tone) = match crowd.kind {
+            CrowdKind::Assigned if stay => {
+                (format!("stay with {brokers}: {}", tally(reasons.into_iter())), Tone::Plain)
+            }
             CrowdKind::Assigned => {
                 (format!("{sources} → {brokers}: {}", tally(reasons.into_iter())).trim_start().into(), Tone::Plain)
             }
@@ -277,6 +281,9 @@ impl Wording<'_> {
             }
             Event::TopicPurged { topic } => {
                 (names.topic(*topic), format!("purged: the data with id {topic} is gone"), Warning)
+            }
+            Event::Assigned { log, from, to, reason: why, .. } if *from == Some(*to) => {
+                (names.log(*log), format!("stays with {}: {}", names.broker(*to), reason(*why, false)), Plain)
             }
             Event::Assigned { log, from, to, reason: why, .. } => {
                 let from = from.map(|from| names.broker(from) + " ").unwrap_or_default();

@@ -9,9 +9,9 @@ pub(crate) struct Args {
     /// A sequence number, time or age
     #[arg(value_name = "POINT")]
     from: Point,
-    /// Another
-    #[arg(value_name = "LATER_POINT", default_value = "now")]
-    to: Point,
+    /// Another [default: now]
+    #[arg(value_name = "LATER_POINT")]
+    to: Option<Point>,
     /// List every difference, however many there are
     #[arg(long, short)]
     all: bool,
@@ -20,5 +20,5 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(Args { from, to, all, source }: Args) -> ExitCode {
-    source.answer(|history, out| audit::diff::print(history, [&from, &to], all, out))
+    source.answer(|history, out| audit::diff::print(history, [Some(&from), to.as_ref()], all, out))
 }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use tenure_journal::ids::ChainHash;
 
-use crate::audit::{self, Source};
+use crate::audit::{self, Source, Volumes};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -12,9 +12,11 @@ pub(crate) struct Args {
     #[arg(long, value_name = "HASH")]
     expect_hash: Option<ChainHash>,
     #[command(flatten)]
+    volumes: Volumes,
+    #[command(flatten)]
     source: Source,
 }
 
-pub(crate) fn run(Args { expect_hash, source }: Args) -> ExitCode {
-    source.answer(|history, out| audit::verify::print(history, expect_hash, out))
+pub(crate) fn run(Args { expect_hash, volumes, source }: Args) -> ExitCode {
+    source.answer(|history, out| audit::verify::print(history, &volumes, expect_hash, out))
 }

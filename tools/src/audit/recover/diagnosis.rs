@@ -19,7 +19,7 @@ use super::Options;
 use super::repair::{Repair, Replacement};
 use crate::audit::history::{END, Pass, START, progress};
 use crate::audit::names::topic_of;
-use crate::audit::{Failure, History, Outcome, logs};
+use crate::audit::{Failure, History, Outcome, Volumes, logs};
 
 /// Anyone can edit `assignment.json`, so its version is believed only this far beyond the journal's.
 const SEQUENCES_BELIEVED: u64 = 1_000_000;
@@ -46,6 +46,8 @@ pub(super) struct Diagnosis {
     /// What the decisions after the damage said of the cluster, its brokers and its topics.
     pub(super) salvaged: Vec<Event>,
     pub(super) orphans: Vec<Orphan>,
+    /// The partitions on volumes that were not named.
+    pub(super) elsewhere: Vec<String>,
     /// The number of partitions that each topic's folder shows.
     pub(super) widths: BTreeMap<TopicId, u32>,
     pub(super) leader_epochs: BTreeMap<LogId, LeaderEpoch>,
@@ -73,7 +75,7 @@ impl Diagnosis {
         found.read_assignment(&history.volume, layout, &state);
         let lease = FileLease::new(Arc::new(history.volume), layout).read().unwrap_or_default();
         found.epoch = found.epoch.max(lease.map(|lease| lease.record.transitions).unwrap_or_default());
-        let ahead = found.read_logs(history, layout, &state, &journalled)?;
+        let ahead = found.read_logs(history, layout, &options.volumes, &state, &journalled)?;
 
         let lost = if found.highest_sequence > last {
             format!("decisions #{} to #{}", last.next(), found.highest_sequence)
@@ -241,6 +243,7 @@ impl Diagnosis {
         &mut self,
         history: &History,
         layout: &Layout,
+        volumes: &Volumes,
         state: &ClusterState,
         journalled: &ClusterState,
     ) -> Outcome<Option<String>> {
@@ -249,8 +252,10 @@ impl Diagnosis {
             .extend(SlotId::all().map(|slot| (LogId::Slot(slot), state.label(LogId::Slot(slot)), layout.slot(slot))));
         let mut ahead = None;
         for (log, label, folder) in progress(folders.len(), true).wrap_iter(folders.into_iter()) {
-            let source = Replacement::of(&folder).source();
-            let facts = logs::examine(&history.volume, log, &source)?;
+            let site = volumes.locate(history.volume, layout, state, log, folder);
+            let source = Replacement::of(&site.folder).source();
+            let facts = logs::examine(&site.volume, log, &source)?;
+            self.elsewhere.extend(facts.moved.then(|| label.clone()));
             for writer in facts.segments.into_iter().map(|segment| segment.writer) {
                 if journalled.leadership(log).is_some_and(|led| writer.epoch > led.epoch.into()) {
                     ahead.get_or_insert_with(|| {
@@ -260,10 +265,10 @@ impl Diagnosis {
                 self.saw_epoch(log, LeaderEpoch(writer.epoch.0));
                 self.writer = Some(writer.name);
             }
-            let interrupted = (source != folder).then(|| "its recovery was interrupted".to_owned());
+            let interrupted = (source != site.folder).then(|| "its recovery was interrupted".to_owned());
             if let Some(damage) = facts.damage.first().map(ToString::to_string).or(interrupted) {
                 let at_least = self.first_offsets.get(&log).copied().unwrap_or_default();
-                self.repairs.push(Repair::plan(&history.volume, log, label, folder, damage, at_least)?);
+                self.repairs.push(Repair::plan(log, label, site, damage, at_least)?);
             }
         }
         Ok(ahead)

@@ -9,7 +9,7 @@ mod diagnosis;
 mod repair;
 
 use std::net::{TcpStream, ToSocketAddrs};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,10 +22,10 @@ use tenure_journal::volume::{Access, Volume};
 use tenure_journal::{Cursor, During, Folders, Journal, Layout};
 
 use self::diagnosis::Diagnosis;
-use self::repair::Replacement;
+pub(super) use self::repair::Replacement;
 use super::wording::Tone;
-use super::words::count;
-use super::{Failure, History, Outcome, Output};
+use super::words::{count, list};
+use super::{Failure, History, Outcome, Output, Volumes};
 
 /// The writer of a recovery's segment. No broker has this node id in practice.
 const WRITER: &str = "recover-2147483647";
@@ -45,6 +45,8 @@ pub(crate) struct Options {
     /// Go ahead although something answers at a broker's last address
     #[arg(long, requires = "yes")]
     assume_stopped: bool,
+    #[command(flatten)]
+    volumes: Volumes,
 }
 
 pub(crate) fn run(data: &Path, options: &Options, out: &mut Output) -> Outcome {
@@ -91,6 +93,12 @@ pub(crate) fn run(data: &Path, options: &Options, out: &mut Output) -> Outcome {
 }
 
 fn describe(diagnosis: &Diagnosis, needed: bool, kept: &Path, out: &mut Output) {
+    if !diagnosis.elsewhere.is_empty() {
+        out.say(format!(
+            "Not examined, since --volume does not name where they moved: {}.",
+            list(&diagnosis.elsewhere)
+        ));
+    }
     if !needed {
         return out.headline("Nothing is damaged. If this volume is an older backup, say so with --restored.");
     }
@@ -132,8 +140,7 @@ fn require_stopped(diagnosis: &Diagnosis) -> Outcome {
 fn carry_out(history: &History, layout: &Layout, diagnosis: &Diagnosis, kept: &Path) -> Outcome {
     let volume: Arc<dyn Volume> = Arc::new(history.volume);
     let now = WallTime::now();
-    let aside =
-        |path: &Path| -> PathBuf { layout.root().join(kept).join(path.strip_prefix(layout.root()).unwrap_or(path)) };
+    let aside = |path: &Path| repair::aside(layout.root(), kept, path);
     let name = WRITER.parse().map_err(|error| Failure::Finding(format!("{error}")))?;
     let claimant = Claimant { name, incarnation: Incarnation(volume.random_id()), epoch: diagnosis.epoch.into() };
 
@@ -166,12 +173,7 @@ fn carry_out(history: &History, layout: &Layout, diagnosis: &Diagnosis, kept: &P
         // A deleted topic has no leader; its epoch was raised in the first broker's name.
         let leader = led.leader.and_then(|leader| state.brokers().get(&leader)).or(state.brokers().values().next());
         let name = leader.map_or(&claimant.name, |leader| leader.name()).clone();
-        repair.carry_out(
-            &volume,
-            &Claimant { name, epoch: led.epoch.into(), ..claimant },
-            &aside(&repair.folder),
-            now,
-        )?;
+        repair.carry_out(&Claimant { name, epoch: led.epoch.into(), ..claimant }, kept, now)?;
     }
     Ok(())
 }

@@ -11,13 +11,19 @@ use tenure_journal::volume::{Access, Volume};
 use tenure_journal::{During, LogError};
 
 use super::diagnosis::Loss;
+use crate::audit::logs::Site;
 use crate::audit::words::{count, list};
 
 /// The folder that is to replace a log's. Its name says whether it is complete.
-pub(super) struct Replacement {
+pub(in crate::audit) struct Replacement {
     folder: PathBuf,
     building: PathBuf,
     built: PathBuf,
+}
+
+/// Where a path on the volume at `root` is kept, once it has been replaced.
+pub(super) fn aside(root: &Path, kept: &Path, path: &Path) -> PathBuf {
+    root.join(kept).join(path.strip_prefix(root).unwrap_or(path))
 }
 
 fn rename(from: &Path, to: &Path) -> Result<(), LogError> {
@@ -26,13 +32,13 @@ fn rename(from: &Path, to: &Path) -> Result<(), LogError> {
 }
 
 impl Replacement {
-    pub(super) fn of(folder: &Path) -> Self {
+    pub(in crate::audit) fn of(folder: &Path) -> Self {
         let (building, built) = (folder.with_added_extension("rebuilding"), folder.with_added_extension("rebuilt"));
         Self { folder: folder.to_owned(), building, built }
     }
 
     /// Whether the old folder has been set aside, and the new one has yet to take its name.
-    pub(super) fn was_interrupted(&self) -> bool {
+    pub(in crate::audit) fn was_interrupted(&self) -> bool {
         self.built.exists() && !self.folder.exists()
     }
 
@@ -94,7 +100,7 @@ pub(super) fn copy_intact(
 pub(super) struct Repair {
     pub(super) log: LogId,
     pub(super) label: String,
-    pub(super) folder: PathBuf,
+    site: Site,
     pub(super) loss: Loss,
     /// The journal shows that the offsets below this were used.
     at_least: Offset,
@@ -113,14 +119,13 @@ fn newest_readable(volume: &dyn Volume, folder: &Path) -> Result<Option<Segment>
 
 impl Repair {
     pub(super) fn plan(
-        volume: &dyn Volume,
         log: LogId,
         label: String,
-        folder: PathBuf,
+        site: Site,
         damage: String,
         at_least: Offset,
     ) -> Result<Self, LogError> {
-        let source = Replacement::of(&folder).source();
+        let (volume, source) = (&site.volume, Replacement::of(&site.folder).source());
         let lost = match log {
             LogId::Slot(_) if newest_readable(volume, &source)?.is_none() => {
                 "every committed offset of its groups".into()
@@ -135,27 +140,22 @@ impl Repair {
                 format!("{known}; it keeps {kept}, and goes on from offset {}", found.next.max(at_least))
             }
         };
-        Ok(Self { log, label, folder, loss: Loss { damage, lost }, at_least })
+        Ok(Self { log, label, site, loss: Loss { damage, lost }, at_least })
     }
 
-    pub(super) fn carry_out(
-        &self,
-        volume: &Arc<dyn Volume>,
-        claimant: &Claimant,
-        aside: &Path,
-        now: WallTime,
-    ) -> Result<(), LogError> {
-        let replacement = Replacement::of(&self.folder);
+    pub(super) fn carry_out(&self, claimant: &Claimant, kept: &Path, now: WallTime) -> Result<(), LogError> {
+        let Site { volume, root, folder } = &self.site;
+        let (volume, replacement) = (Arc::new(*volume), Replacement::of(folder));
         let fresh = replacement.begin()?;
         if let LogId::Partition(_) = self.log {
-            rebuild(volume.clone(), &self.folder, &fresh, claimant, self.at_least, now)?;
-        } else if let Some(old) = newest_readable(&**volume, &self.folder)? {
+            rebuild(volume.clone(), folder, &fresh, claimant, self.at_least, now)?;
+        } else if let Some(old) = newest_readable(&*volume, folder)? {
             let prologue = &old.header().prologue;
             let mut log = LogWriter::claim(volume.clone(), &fresh, claimant, Tie::SameName, |_| Ok(prologue.clone()))?;
             let bytes = old.read_to_end(old.start())?;
             Frame::all_in(old.header().id, old.start(), &bytes)
                 .try_for_each(|frame| log.append(&[frame.payload]).map(drop))?;
         }
-        replacement.swap(&**volume, aside)
+        replacement.swap(&*volume, &aside(root, kept, folder))
     }
 }

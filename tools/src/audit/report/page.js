@@ -248,7 +248,7 @@ function showRows() {
     };
     const element = tenures
       ? row("partition", [partitionName(topic, index)], () => choose(now, 0), (track) => drawPartition(track, tenures), choose)
-      : row("topic", [`${open ? "▾" : "▸"} ${topic.name} `, make("span", "dim", number(size))], toggle, (track) => drawTopic(track, topic), toggle);
+      : row("topic", [`${open ? "▾" : "▸"} ${topic.name} `, make("span", "dim", number(size), topic.partitions[0].at(-1)?.broker === null ? ", deleted" : "")], toggle, (track) => drawTopic(track, topic), toggle);
     element.style.top = `${at}px`;
     return element;
   });
@@ -448,12 +448,12 @@ function begin() {
       if (ms > worst.ms) worst = { ms, topic, index, place, during: Math.min(to - 1, tenures[place].stranded ?? tenures[place].at) };
     }));
   }
-  if (worst.topic) worst.topic.open = true;
+  if (worst.topic?.partitions.length <= OPEN_UP_TO) worst.topic.open = true;
   now = worst.during ?? now;
   listRows();
   zoom(whole);
   if (!worst.topic) return explain("Cause", [], "Click a bar to see why it begins there.");
-  const { at } = rows.find(({ topic, index }) => topic === worst.topic && index === worst.index);
+  const { at } = rows.find(({ topic, index }) => topic === worst.topic && index === (topic.open ? worst.index : undefined));
   byId("scroller").scrollTop = at < byId("scroller").clientHeight - HEIGHTS.topic ? 0 : at - byId("scroller").clientHeight / 2;
   explainTenure(worst.topic, worst.index, worst.place);
 }

@@ -25,7 +25,7 @@ pub(super) struct Summary {
 
 pub(super) struct Figure {
     pub(super) value: String,
-    pub(super) label: &'static str,
+    pub(super) label: String,
     pub(super) alarming: bool,
 }
 
@@ -120,11 +120,13 @@ impl Summary {
             (some, all) => format!("At the end nobody served {} of {}.", number(some), count(all, "partition")),
         });
 
-        let figure = |value, label, alarming| Figure { value, label, alarming };
+        let figure = |value, label: &str, alarming| Figure { value, label: label.into(), alarming };
+        let counted =
+            |n: usize, noun: &str| figure(number(n), &format!("{noun}{}", if n == 1 { "" } else { "s" }), false);
         let figures = vec![
-            figure(number(deaths), "broker deaths", false),
-            figure(number(elections), "controller changes", false),
-            figure(number(moves), "partition moves", false),
+            counted(deaths, "broker death"),
+            counted(elections, "controller change"),
+            counted(moves, "partition move"),
             figure(longest.map_or("–".into(), |(ms, ..)| format!("≤ {}", duration(ms))), "longest unserved", false),
             figure(number(unserved), "unserved at the end", unserved > 0),
         ];

@@ -10,16 +10,16 @@ use tenure_journal::ids::*;
 use tenure_journal::state::{ClusterState, Head, Leadership, Service};
 
 use crate::audit::history::{Pass, START};
-use crate::audit::log::rejected_lines;
 use crate::audit::names::Names;
 use crate::audit::outage::{Outgoing, Sightings};
+use crate::audit::rejected::{self, Held};
 use crate::audit::wording::{self, Line, Tone, Wording};
 use crate::audit::words::{elapsed, number, plain};
 use crate::audit::zone::Zone;
 use crate::audit::{Failure, History, Outcome};
 
 /// A browser copes with a page of this many events.
-const MAX_EVENTS: usize = 1_000_000;
+const MAX_EVENTS: usize = 500_000;
 
 /// Brokers and decisions are referred to by their places in these lists. No `at` is earlier than one before it, even
 /// where a clock stepped back.
@@ -127,6 +127,14 @@ pub(super) struct Incident {
     pub(super) line: Line,
 }
 
+impl Told {
+    fn new(wording: &Wording<'_>, lines: Vec<Line>, rejected: bool) -> Self {
+        let Decision { sequence, time, epoch, .. } = *wording.decision;
+        let lines = lines.into_iter().map(|line| (line.subject, plain(&line.text), line.tone)).collect();
+        Self { sequence, at: time, time, by: wording.names.decider(wording.decision), epoch, rejected, lines }
+    }
+}
+
 impl Tenure {
     pub(super) fn unserved_ms(&self) -> Option<u64> {
         elapsed(self.unserved_from?, self.opened?).filter(|_| self.moved)
@@ -144,6 +152,7 @@ struct Builder {
     sightings: Sightings,
     /// Each broker's latest incident.
     troubles: BTreeMap<NodeId, usize>,
+    held: Held<(Line, Told)>,
 }
 
 impl Timeline {
@@ -156,14 +165,11 @@ impl Timeline {
                     builder.begin(state, decision.time);
                     builder.decision(&wording(decision));
                 }
-                Entry::Decision { decision, .. } => {
-                    decision.events.iter().for_each(|event| builder.sightings.observe(decision, event));
-                }
-                Entry::Rejected { decision, why, at, .. } if builder.begun => {
+
+                Entry::Rejected { decision, why, at, .. } if decisions.contains(&decision.sequence) => {
                     let wording = wording(decision);
-                    let lines = rejected_lines(&wording, wording.summary(&Vec::from_iter(&decision.events)), why, at);
-                    builder.incident(Kind::Other, decision.time, lines[0].clone());
-                    builder.tell(&wording, lines, true);
+                    let lines = rejected::lines(&wording, wording.summary(&Vec::from_iter(&decision.events)), why, at);
+                    builder.held.hold(decision.time, (lines[0].clone(), Told::new(&wording, lines, true)));
                 }
                 _ => {}
             }
@@ -211,7 +217,7 @@ impl Builder {
         if std::mem::replace(&mut self.begun, true) {
             return;
         }
-        (self.timeline.from, self.timeline.to) = (at, at);
+        (self.timeline.from, self.timeline.to, self.sightings) = (at, at, Sightings::of(state));
         let names = Names::of(state);
         for (id, broker) in state.brokers() {
             let lane = self.lane(*id, &names);
@@ -230,11 +236,16 @@ impl Builder {
         }
     }
 
-    fn tell(&mut self, wording: &Wording<'_>, lines: Vec<Line>, rejected: bool) {
-        let Decision { sequence, time, epoch, .. } = *wording.decision;
-        let lines = lines.into_iter().map(|line| (line.subject, plain(&line.text), line.tone)).collect();
-        let (at, by) = (self.timeline.to, wording.names.decider(wording.decision));
-        self.timeline.decisions.push(Told { sequence, at, time, by, epoch, rejected, lines });
+    fn tell(&mut self, told: Told) {
+        self.timeline.decisions.push(Told { at: self.timeline.to, ..told });
+    }
+
+    fn release(&mut self, time: Option<WallTime>) {
+        for (line, told) in Vec::from_iter(self.held.release(time)) {
+            self.timeline.to = self.timeline.to.max(told.time);
+            self.incident(Kind::Other, told.time, line);
+            self.tell(told);
+        }
     }
 
     fn incident(&mut self, kind: Kind, from: WallTime, line: Line) -> usize {
@@ -245,6 +256,7 @@ impl Builder {
 
     fn decision(&mut self, wording: &Wording<'_>) {
         let decision = wording.decision;
+        self.release(Some(decision.time));
         self.events += decision.events.len();
         self.timeline.to = self.timeline.to.max(decision.time);
         let mut failed = BTreeSet::new();
@@ -256,7 +268,7 @@ impl Builder {
             }
         }
         if !decision.events.is_empty() {
-            self.tell(wording, wording.summary(&Vec::from_iter(&decision.events)), false);
+            self.tell(Told::new(wording, wording.summary(&Vec::from_iter(&decision.events)), false));
         }
     }
 
@@ -344,6 +356,7 @@ impl Builder {
     }
 
     fn finish(mut self, state: &ClusterState, zone: &Zone) -> Timeline {
+        self.release(None);
         let resigned = state.term().is_some_and(|term| term.resigned.is_some());
         for (log, led) in state.leaderships() {
             let Some(leader) = led.leader.and_then(|leader| state.brokers().get(&leader)) else { continue };

@@ -16,7 +16,7 @@ use super::Verdict;
 use super::volume::Logs;
 use crate::audit::History;
 use crate::audit::history::{END, Pass, START};
-use crate::audit::log::refusal;
+use crate::audit::rejected::refusal;
 use crate::audit::words::count;
 
 /// The `assignment.json` that was found.

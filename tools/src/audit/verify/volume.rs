@@ -9,11 +9,11 @@ use tenure_journal::ids::{LogEpoch, LogId, Offset, Sequence};
 use tenure_journal::state::ClusterState;
 
 use super::Verdict;
-use crate::audit::History;
 use crate::audit::history::{END, progress};
 use crate::audit::logs::{self, SegmentFacts};
 use crate::audit::names::Names;
 use crate::audit::words::count;
+use crate::audit::{History, Volumes};
 
 #[derive(Default)]
 pub(super) struct Logs {
@@ -27,7 +27,7 @@ pub(super) struct Logs {
 }
 
 impl Logs {
-    pub(super) fn read(history: &History, verdict: &mut Verdict) -> Self {
+    pub(super) fn read(history: &History, volumes: &Volumes, verdict: &mut Verdict) -> Self {
         let mut writers = Self::default();
         let Some(layout) = &history.layout else {
             verdict.checked.push(("partitions", "none: that needs the whole volume".into()));
@@ -39,12 +39,14 @@ impl Logs {
         let folders = logs::folders(layout, &state);
         let (progress, mut counts) = (progress(folders.len(), true), [[0_usize; 2]; 2]);
         for (log, folder) in progress.wrap_iter(folders.into_iter()) {
-            let facts = logs::examine(&history.volume, log, &folder);
+            let site = volumes.locate(history.volume, layout, &state, log, folder);
+            let facts = logs::examine(&site.volume, log, &site.folder);
             let facts = facts.inspect_err(|error| verdict.findings.add_error(error)).unwrap_or_default();
             let label = state.label(log);
             writers.ends.extend(facts.end.map(|end| (log, end)));
             if facts.moved {
-                let message = format!("{label} has moved to another volume, and was not checked there");
+                let message =
+                    format!("{label} has moved to another volume, and was not checked: name that with --volume");
                 verdict.notes.add("moved", None, message);
             }
             if facts.segments.is_empty() && facts.damage.is_empty() {
@@ -94,6 +96,13 @@ impl Logs {
                             format!("{label} ends at offset {end}, and had reached {first_offset} by #{sequence}");
                         self.shortened.insert(log, message);
                     }
+                }
+                // On a live volume, the files may have been going while they were read.
+                Event::TopicPurged { topic } => {
+                    self.shortened.retain(|log, _| !matches!(log, LogId::Partition(id) if id.topic == topic));
+                }
+                Event::PartitionRelocated { partition, .. } if decision.sequence > self.read_at => {
+                    self.shortened.remove(&LogId::Partition(partition));
                 }
                 Event::Recovered { log: None, .. } => self.shortened.clear(),
                 _ => {}

@@ -11,8 +11,9 @@ use tenure_journal::ids::{BrokerName, ControllerEpoch, LogId, Sequence, WallTime
 use super::Question;
 use crate::audit::history::{Pass, START};
 use crate::audit::json::DecisionView;
-use crate::audit::log::{concerns_broker, rejected_lines};
+use crate::audit::log::concerns_broker;
 use crate::audit::names::{Names, log_of, no_such};
+use crate::audit::rejected::{self, Held};
 use crate::audit::wording::{self, Line, Tone, Wording};
 use crate::audit::words::count;
 use crate::audit::{History, Outcome, Output};
@@ -86,24 +87,29 @@ pub(crate) fn broker(history: &History, name: &BrokerName, question: &Question<'
     }
     let skipped = if question.all { 0 } else { record.changes.len().saturating_sub(CHANGES_TOLD) };
     let first = if out.json { point } else { record.changes.get(skipped).copied().unwrap_or(point) };
-    let mut lines = VecDeque::new();
+    let (mut lines, mut held) = (VecDeque::new(), Held::default());
     let cursor = history.replay(&Pass::over(first..=point), |entry, state| {
         let (decision, rejection) = match entry {
             Entry::Decision { decision, .. } if decision.sequence >= first => (decision, None),
-            Entry::Rejected { decision, writer, why, at } if writer.name == *name => (decision, Some((why, at))),
+            Entry::Rejected { decision, writer, why, at } if writer.name == *name && decision.sequence >= first => {
+                (decision, Some((why, at)))
+            }
             _ => return ControlFlow::Continue(()),
         };
         let told = |event: &&Event| {
             !matches!(event, Event::Opened { .. }) && concerns_broker(event, decision.controller, name.node_id())
         };
         let wording = Wording { decision, names: Names::new(state, decision), zone: &out.zone };
-        lines.extend(match rejection {
-            Some((why, at)) => rejected_lines(&wording, Vec::new(), why, at),
-            None => wording.summary(&decision.events.iter().filter(told).collect::<Vec<_>>()),
-        });
+        if let Some((why, at)) = rejection {
+            held.hold(decision.time, rejected::lines(&wording, Vec::new(), why, at));
+        } else {
+            lines.extend(held.release(Some(decision.time)).flatten());
+            lines.extend(wording.summary(&decision.events.iter().filter(told).collect::<Vec<_>>()));
+        }
         lines.drain(..if question.all { 0 } else { lines.len().saturating_sub(LINES_TOLD) });
         ControlFlow::Continue(())
     });
+    lines.extend(held.release(None).flatten());
     let state = cursor.state();
     history.require(question.at, state)?;
 
@@ -139,7 +145,7 @@ pub(crate) fn broker(history: &History, name: &BrokerName, question: &Question<'
 fn tell(record: &Record, lines: &[Line], skipped: usize, out: &mut Output) {
     out.say("");
     out.story(String::new(), lines);
-    if skipped > 0 || lines.len() == LINES_TOLD {
+    if skipped > 0 || lines.len() >= LINES_TOLD {
         out.say("  --all tells it from the start.");
     }
     let zone = out.zone.clone();

@@ -76,7 +76,7 @@ impl Answer {
             Subject::Partition(name) if name.index.0 >= found.widest => {
                 let last = found.widest - 1;
                 return Err(Failure::Finding(format!(
-                    "there is no {name}: {}'s partitions go from 0 to {last}",
+                    "there is no {name}: the partitions of {} go from 0 to {last}",
                     name.topic
                 )));
             }
@@ -160,7 +160,7 @@ impl Answer {
                 format!("{broker} stopped, and no broker was left to inherit it")
             }
             (_, Service::Failed) => format!("{broker} could not open it"),
-            (_, Service::Unreported) => format!("{broker} had not reported opening it"),
+            (_, Service::Unreported) => format!("{broker} had yet to report opening it"),
             (_, Service::Opened) => return None,
         })
     }
@@ -174,7 +174,7 @@ impl Answer {
         }
         if let Some(because) = &because {
             let head = self.standing.state.head();
-            out.toned(Tone::Bad, format!("Nobody served {} as of #{}: {because}.", self.title, head.sequence));
+            out.toned(Tone::Bad, format!("{} was unserved as of #{}: {because}.", self.title, head.sequence));
             if !self.standing.since.is_empty() {
                 out.say("");
                 out.story(String::new(), &self.standing.since);
