@@ -33,7 +33,7 @@ rules:
   - apiGroups: [kafka.tenure.dev]
     resources: [kafkatopics/status, kafkausers/status, kafkaclusters/status]
     verbs: [update]
-  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create]}
   - {apiGroups: [""], resources: [services], verbs: [list, create, patch, delete]}
   - {apiGroups: [cert-manager.io], resources: [certificates], verbs: [list, create, patch, delete]}
   - {apiGroups: [gateway.networking.k8s.io], resources: [tlsroutes], verbs: [list, create, patch, delete]}
