@@ -28,7 +28,7 @@ fn live(cluster: &Cluster, version: i16) {
         group.client.call(version, &FindCoordinatorRequest::default().with_key(name(&id))).port
     } else {
         let request = FindCoordinatorRequest::default().with_coordinator_keys(vec![name("other"), name(&id)]);
-        group.client.call(4, &request).coordinators[1].port
+        group.client.call(version.min(6), &request).coordinators[1].port
     };
     assert_eq!(port, i32::from(cluster[0].kafka_port));
 

@@ -51,13 +51,13 @@ fn kafkas_own_tools_manage_topics_and_groups_and_move_records() {
     );
     assert!(report.contains("2000 records sent"), "{report}");
 
+    let mut group = Group::find(&cluster, "billing");
+    assert_eq!(group.offsets().iter().sum::<i64>(), 3);
+    output(&cluster, "kafka-consumer-groups --reset-offsets --group billing --topic orders --to-earliest --execute");
     let described = output(&cluster, "kafka-consumer-groups --describe --group billing");
     let rows = described.lines().filter(|line| line.starts_with("billing"));
     let lag: u32 = rows.map(|row| row.split_whitespace().nth(5).unwrap().parse::<u32>().unwrap()).sum();
-    assert_eq!(lag, 2000, "{described}");
-    output(&cluster, "kafka-consumer-groups --reset-offsets --group billing --all-topics --to-latest --execute");
-    let mut group = Group::find(&cluster, "billing");
-    assert_eq!(group.offsets().iter().sum::<i64>(), 2003);
+    assert_eq!(lag, 2003, "{described}");
 
     output(&cluster, "kafka-topics --delete --topic orders");
     wait_until("the topic and its offsets to go", || {

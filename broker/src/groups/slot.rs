@@ -15,6 +15,7 @@ use super::Now;
 use super::coordinator::Coordinator;
 use super::log::{SlotLog, Write};
 use super::member::Outcome;
+use crate::leaders::NotServed;
 use crate::node::Node;
 
 #[derive(Debug)]
@@ -84,6 +85,8 @@ impl Slot {
     async fn lead(self: Arc<Self>, node: Arc<Node>, log: SlotLog) {
         if let Err(error) = self.write_until_closed(&node, log).await {
             self.close();
+            // The first write can fail before the takeover is on record, and only a recorded one is tried again.
+            while matches!(node.leaders.slot(self.id).await, Err(NotServed::Opening)) {}
             node.leaders.lost(LogId::Slot(self.id), self.epoch, &error);
         }
     }

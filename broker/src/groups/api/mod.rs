@@ -22,7 +22,7 @@ pub(crate) fn apis() -> Vec<Api> {
     use ResourceType::{Cluster, Group, Topic};
     let member = || Rule::Needs(&[(Read, Group)]);
     vec![
-        Api::new(ApiKey::FindCoordinator, 0..=4, Rule::Needs(&[(Describe, Group)]), find::find_coordinator),
+        Api::new(ApiKey::FindCoordinator, 0..=6, Rule::Needs(&[(Describe, Group)]), find::find_coordinator),
         Api::new(ApiKey::JoinGroup, 0..=9, member(), membership::join_group),
         Api::new(ApiKey::SyncGroup, 0..=5, member(), membership::sync_group),
         Api::new(ApiKey::Heartbeat, 0..=4, member(), membership::heartbeat),

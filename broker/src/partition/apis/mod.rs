@@ -17,12 +17,12 @@ pub(crate) fn apis() -> Vec<Api> {
     use {Operation::*, ResourceType::*};
     vec![
         Api::new(ApiKey::Produce, 0..=13, Rule::Needs(&[(Write, Topic)]), produce::produce).pipelined(),
-        Api::new(ApiKey::Fetch, 4..=16, Rule::Needs(&[(Read, Topic)]), fetch::fetch),
-        Api::new(ApiKey::ListOffsets, 1..=7, Rule::Needs(&[(Describe, Topic)]), offsets::list_offsets),
+        Api::new(ApiKey::Fetch, 4..=18, Rule::Needs(&[(Read, Topic)]), fetch::fetch),
+        Api::new(ApiKey::ListOffsets, 1..=10, Rule::Needs(&[(Describe, Topic)]), offsets::list_offsets),
         Api::new(ApiKey::OffsetForLeaderEpoch, 2..=4, Rule::Needs(&[(Describe, Topic)]), offsets::for_leader_epoch),
         Api::new(
             ApiKey::InitProducerId,
-            0..=4,
+            0..=5,
             Rule::Needs(&[(IdempotentWrite, Cluster), (Write, Topic)]),
             producer_id::init_producer_id,
         ),

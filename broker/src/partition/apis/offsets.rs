@@ -22,6 +22,8 @@ use crate::partition::log::View;
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
 const MAX_TIMESTAMP: i64 = -3;
+const EARLIEST_LOCAL: i64 = -4;
+const LATEST_TIERED: i64 = -5;
 
 pub(super) async fn list_offsets(cx: Context, request: ListOffsetsRequest) -> ListOffsetsResponse {
     let at = |asked: &ListOffsetsPartition| (asked.partition_index, asked.current_leader_epoch);
@@ -52,7 +54,9 @@ async fn look_up(
     let view = partition.checked_view().await?;
     let found = match time {
         LATEST => Ok(Some((view.offsets().end, NO_TIMESTAMP))),
-        EARLIEST => Ok(Some((view.offsets().start, NO_TIMESTAMP))),
+        // Nothing is tiered.
+        EARLIEST | EARLIEST_LOCAL => Ok(Some((view.offsets().start, NO_TIMESTAMP))),
+        LATEST_TIERED => Ok(None),
         MAX_TIMESTAMP.. => {
             let (view, _permit) = (view.clone(), cx.node.storage.decompressing.acquire().await);
             cx.node
