@@ -74,6 +74,8 @@ impl Log {
         loop {
             match Self::open_at(&at, claimant, now) {
                 Err(moved @ LogError::Moved { .. }) => {
+                    // Whoever linked the "moved" segment may have died before syncing it.
+                    at.volume.sync_folder(&at.folder).during("sync", &at.folder)?;
                     at = stop(at.named_hop()?.filter(|next| (at.hop + 1..=last_hop).contains(next)).ok_or(moved)?)?;
                 }
                 opened => return opened,

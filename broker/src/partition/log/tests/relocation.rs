@@ -1,6 +1,9 @@
+use std::cell::RefCell;
 use std::io;
+use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use tenure_journal::sim::{self, Disk, Faults, Process, Sim};
 use tenure_journal::volume::{Access, File};
 
 use super::*;
@@ -128,4 +131,75 @@ fn a_moved_log_needs_only_its_new_volume_and_is_never_started_afresh() {
     fs::rename(&unmounted, &new).unwrap();
     fs::remove_dir_all(bench.folder()).unwrap();
     assert_eq!(consume(open(&bench, &bench.volume, 1, 3).unwrap().view(), 1000), [(3, 2)]);
+}
+
+/// Leaders at rising epochs append, delete and move, on hosts with stale caches, while earlier ones pause or die.
+#[test]
+fn racing_leaders_lose_nothing_as_a_log_moves() {
+    let mut moves = 0;
+    for seed in sim::seeds(0..80) {
+        let (mut simulation, disk) = (Sim::new(seed), Disk::default());
+        disk.set_faults(Faults { held_write: 0.2, stale: 0.5, failed_sync: 0.01, ..Faults::default() });
+        let (acked, mut last_hop) = (Rc::new(RefCell::new(Vec::new())), 0);
+        for epoch in 1..=8 {
+            last_hop += usize::from(sim::chance(0.4));
+            let (volume, acked) = (disk.mount(epoch as usize % 3), acked.clone());
+            simulation.spawn(Process(epoch as usize), move || {
+                (0..3).any(|round| serve(&volume, last_hop, epoch, round, &acked).is_ok());
+            });
+            simulation.run_for(sim::millis(0..300));
+            match sim::pick(0..5) {
+                0 => simulation.kill(|process| process.0 == epoch as usize),
+                1 => {
+                    simulation.kill(|_| true);
+                    disk.lose_power();
+                }
+                _ => simulation.pause(Process(epoch as usize), sim::millis(0..800)),
+            }
+        }
+        simulation.run_for(Duration::from_secs(600));
+
+        disk.set_faults(Faults::default());
+        let volume = disk.mount(9);
+        let log = Log::open_along(last_hop, |hop| Ok(simulated_stop(&volume, hop)), &claimant(9), NOW);
+        let view = log.unwrap_or_else(|error| panic!("seed {seed}: {error}")).view().clone();
+        let (stored, acked) = (consume(&view, 1000), acked.take());
+        let is_lost = |record: &&(u64, i64)| record.0 >= view.offsets().start.0 && !stored.contains(record);
+        assert_eq!(acked.iter().find(is_lost), None, "seed {seed}");
+        assert!(acked.is_empty() || acked.iter().any(|record| stored.contains(record)), "seed {seed}: none is left");
+        moves += view.hop();
+    }
+    assert!(moves > 0, "no move was completed");
+}
+
+fn simulated_stop(volume: &Arc<dyn Volume>, hop: usize) -> Stop {
+    Stop { hop, volume: volume.clone(), folder: format!("/volume-{hop}/orders").into() }
+}
+
+fn serve(
+    volume: &Arc<dyn Volume>,
+    last_hop: usize,
+    epoch: u32,
+    round: i64,
+    acked: &RefCell<Vec<(u64, i64)>>,
+) -> Result<(), LogError> {
+    let append = |log: &mut Log, number: i64| {
+        let time = i64::from(epoch) * 100 + round * 10 + number;
+        let stored = log.append(&mut [record(time)], &SMALL, NOW)?[0].unwrap();
+        acked.borrow_mut().push((stored.offset.0, time));
+        // It keeps the last three, so that segments go while others are copying them.
+        log.delete_before(Offset(stored.offset.0.saturating_sub(2)), NOW)
+    };
+    let mut log = Log::open_along(last_hop, |hop| Ok(simulated_stop(volume, hop)), &claimant(epoch), NOW)?;
+    append(&mut log, 0)?;
+    if log.view().hop() < last_hop {
+        let to = simulated_stop(volume, last_hop);
+        let copied = log.view().copy_to(&to, Copied::default(), |_| Ok(()))?;
+        append(&mut log, 1)?;
+        let outcome;
+        (log, outcome) = log.move_to(&to, copied, NOW)?;
+        outcome?;
+    }
+    (0..last_hop).try_for_each(|hop| simulated_stop(volume, hop).clear())?;
+    (2..5).try_for_each(|number| append(&mut log, number))
 }
