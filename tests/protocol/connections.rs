@@ -2,6 +2,9 @@
 
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::{FetchRequest, ListOffsetsRequest, ProduceRequest};
+use tenure_journal::fenced::{Frame, Segment};
+use tenure_journal::ids::SegmentNumber;
+use tenure_journal::volume::RealVolume;
 
 use super::client::{Client, batch, fetch, name, produce, values};
 use super::{create, metric};
@@ -45,6 +48,26 @@ fn requests_sent_without_waiting_take_effect_and_are_answered_in_order() {
 
     client.send(9, &produce("missing", 0, batch(&["lost"])).with_acks(0));
     assert_eq!(client.next_frame(), None, "a producer that takes no answers learns of an error by the hang-up");
+}
+
+#[test]
+fn produce_requests_on_one_connection_share_syncs() {
+    let mut cluster = Cluster::start(1);
+    let mut client = Client::connect(cluster[0].address());
+    create(&mut client, "orders", 1);
+    let request = produce("orders", 0, batch(&["one"]));
+    cluster[0].pause();
+    let sent = [(); 200].map(|()| client.send(9, &request));
+    cluster[0].resume();
+    for sent in sent {
+        assert_eq!(client.receive::<ProduceRequest>(9, sent).responses[0].partition_responses[0].error_code, 0);
+    }
+
+    // A frame is one write and one sync.
+    let folder = std::fs::read_dir(cluster.data.join("topics")).unwrap().next().unwrap().unwrap().path().join("0");
+    let segment = Segment::open(&RealVolume::at(&folder).unwrap(), &folder, SegmentNumber(0)).unwrap();
+    let frames = Frame::all_in(segment.header().id, 0, &std::fs::read(segment.path()).unwrap()).count();
+    assert!((1..sent.len()).contains(&frames), "{frames} frames");
 }
 
 #[test]

@@ -30,13 +30,14 @@ fn a_bad_request_costs_only_its_own_connection_and_the_log_names_the_cause() {
         (frame(3, 1, &EndTxnRequest::default()), "EndTxn version 3 is not supported"),
         ((1_u32 << 20 | 1).to_be_bytes().into(), "1048577 bytes is over the limit of 1.0 MiB (api.max_request_size)"),
         (vec![0x16, 3, 1, 2, 0], "speaking TLS"),
+        (b"GET /healthz HTTP/1.1\r\n\r\n".into(), "speaking HTTP"),
     ] {
         let mut client = Client::connect(broker.address());
         client.stream.write_all(&bytes).unwrap();
         assert_eq!(client.next_frame(), None, "{cause}");
         wait_until(cause, || broker.log().contains(cause));
     }
-    assert_eq!(["malformed", "unsupported", "request_size"].map(|reason| refused(broker, reason)), [5, 4, 1]);
+    assert_eq!(["malformed", "unsupported", "request_size"].map(|reason| refused(broker, reason)), [6, 4, 1]);
 
     // A client that is newer than the broker is told which versions to use, and keeps its connection.
     bystander.stream.write_all(&sized(&[&header(18, 99), b"a body of the future"])).unwrap();

@@ -34,6 +34,8 @@ pub(super) enum Refusal {
     TooLarge { size: u32, limit: ByteSize },
     #[error("the client is speaking TLS to a listener that has none")]
     Tls,
+    #[error("the client is speaking HTTP to the Kafka port")]
+    Http,
     #[error("malformed request: {0}")]
     Malformed(String),
     #[error("{api} version {version} is not supported")]
@@ -58,7 +60,7 @@ impl Refusal {
             Self::Gone(_) | Self::Idle => return tracing::debug!(%client, "connection closed: {self}"),
             Self::Connections(_) => "connections",
             Self::TooLarge { .. } => "request_size",
-            Self::Tls | Self::Malformed(_) => "malformed",
+            Self::Tls | Self::Http | Self::Malformed(_) => "malformed",
             Self::Unsupported { .. } => "unsupported",
             Self::Slow => "slow",
             Self::Memory => "memory",
@@ -78,7 +80,11 @@ pub(super) async fn read(shared: &Shared, reader: &mut (impl AsyncRead + Unpin))
     let whole = async {
         let (size, limit) = (reader.read_u32().await?, shared.config.max_request_size);
         if u64::from(size) > limit.as_u64() {
-            return Err(if size >> 16 == 0x1603 { Refusal::Tls } else { Refusal::TooLarge { size, limit } });
+            return Err(match &size.to_be_bytes() {
+                [0x16, 0x03, ..] => Refusal::Tls,
+                b"GET " | b"HEAD" | b"POST" => Refusal::Http,
+                _ => Refusal::TooLarge { size, limit },
+            });
         }
         let size = size as usize;
         let (mut frame, mut claim) = (Vec::with_capacity(size.min(SMALL)), shared.memory.claim());

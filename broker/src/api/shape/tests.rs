@@ -8,12 +8,14 @@ use kafka_protocol::protocol::Request;
 use super::*;
 use crate::api::dispatch::APIS;
 
+/// Decodes a body, and returns it encoded again with the number of bytes that were left over.
+type Recode = fn(Bytes, i16) -> Option<(Vec<u8>, usize)>;
+
 /// The codec's view of one request type.
 struct Codec {
     key: ApiKey,
     versions: RangeInclusive<i16>,
-    /// Decodes a body, and returns it encoded again with the number of bytes that were left over.
-    again: fn(Bytes, i16) -> Option<(Vec<u8>, usize)>,
+    again: Recode,
 }
 
 fn codec<R: Request>() -> Codec {
