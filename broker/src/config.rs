@@ -41,6 +41,7 @@ impl Config {
         let text = std::fs::read_to_string(path).map_err(|error| bad(error.to_string()))?;
         let config: Self = toml::from_str(&text).map_err(|error| bad(error.to_string()))?;
         config.timeouts.problem().map_or(Ok(()), |problem| Err(bad(format!("in [timeouts], {problem}"))))?;
+        config.groups.problem().map_or(Ok(()), |problem| Err(bad(format!("in [groups], {problem}"))))?;
         Ok(config)
     }
 

@@ -101,7 +101,7 @@ fn offsets_go_with_their_topic_come_back_with_its_adoption_and_expire() {
     wait_until("the group to be listed", || listed_at(&cluster, "billing").is_some());
 
     cluster[0].drain();
-    cluster[0].config.push_str("[groups]\noffsets_retention_ms = 1000");
+    cluster[0].config.push_str("[groups]\noffsets_retention = '1s'");
     cluster[0].start();
     wait_until("the group to expire", || listed_at(&cluster, "billing").is_none());
     assert_eq!(Group::find(&cluster, "billing").offsets(), [0; 0]);

@@ -12,7 +12,7 @@ use crate::protocol::client::name;
 
 #[test]
 fn a_group_lives_its_whole_life_in_every_version_and_bad_requests_change_nothing() {
-    let cluster = Cluster::new(1).with_config("[groups]\ninitial_rebalance_delay_ms = 0").started();
+    let cluster = Cluster::new(1).with_config("[groups]\ninitial_rebalance_delay = '0s'").started();
     cluster.create_topic("orders", 2);
     for version in 0..=9 {
         live(&cluster, version);

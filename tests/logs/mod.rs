@@ -70,7 +70,7 @@ fn list_offsets(topic: &str, time: i64) -> ListOffsetsRequest {
 }
 
 fn offset_at(client: &mut Client, topic: &str, time: i64) -> Result<i64, ResponseError> {
-    let found = &client.call(7, &list_offsets(topic, time)).topics[0].partitions[0];
+    let found = &client.call(10, &list_offsets(topic, time)).topics[0].partitions[0];
     outcome(found.error_code, found.offset)
 }
 

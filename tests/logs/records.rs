@@ -120,6 +120,11 @@ fn records_go_by_age_by_size_and_on_request_and_stay_gone_after_a_crash() {
     for (topic, start) in starts {
         let folder = topic_folder(&cluster.data, topic).unwrap().join("0");
         wait_until("retention", || offset_at(&mut client, topic, EARLIEST) == Ok(start));
+        let (earliest_local, latest_tiered) = (-4, -5);
+        assert_eq!(
+            [earliest_local, latest_tiered].map(|time| offset_at(&mut client, topic, time)),
+            [Ok(start), Ok(-1)]
+        );
         wait_until("its files to go", || segments(&folder).len() as i64 <= 7 - start);
     }
 

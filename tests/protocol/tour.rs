@@ -360,7 +360,7 @@ impl Tour {
 pub(super) fn take() -> (Cluster, Vec<Vec<u8>>) {
     let mut cluster = Cluster::new(2)
         .with_config("[security]\nacls = true\nsuper_users = ['User:ANONYMOUS']")
-        .with_config("[groups]\ninitial_rebalance_delay_ms = 0")
+        .with_config("[groups]\ninitial_rebalance_delay = '0s'")
         .with_config("[api]\nmax_partitions = 50")
         .started();
     cluster[1].drain();

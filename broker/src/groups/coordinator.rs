@@ -77,7 +77,7 @@ impl Coordinator {
 
     pub(super) fn join(&mut self, name: &str, join: Join, reply: Reply<Joined>, now: Now) {
         let (JoinId::Known(id) | JoinId::Fresh(id)) = &join.id;
-        let gather = millis(self.config.initial_rebalance_delay_ms);
+        let gather = self.config.initial_rebalance_delay;
         match self.make_room_for(name, id, &join) {
             Ok(()) => self.change(name, |group| group.join(join, reply, gather, now)),
             Err(error) => answer(reply, Err(error)),
@@ -85,8 +85,8 @@ impl Coordinator {
     }
 
     fn make_room_for(&self, name: &str, id: &str, join: &Join) -> Outcome {
-        let allowed_ms = self.config.min_session_timeout_ms..=self.config.max_session_timeout_ms;
-        if !allowed_ms.contains(&join.profile.session_timeout_ms) {
+        let allowed = self.config.min_session_timeout..=self.config.max_session_timeout;
+        if !allowed.contains(&millis(join.profile.session_timeout_ms)) {
             return Err(InvalidSessionTimeout);
         }
         let present = self.groups.get(name).and_then(|group| group.members().find(|(member, _)| *member == id));
@@ -178,7 +178,7 @@ impl Coordinator {
         }
         let sweeping = now.tick >= self.next_sweep;
         if sweeping {
-            self.next_sweep = now.tick + self.config.retention().clamp(Duration::from_secs(1), SWEEP_INTERVAL);
+            self.next_sweep = now.tick + self.config.offsets_retention.min(SWEEP_INTERVAL);
         }
         self.wake = self.next_sweep;
         let active = self.groups.iter().filter(|(_, group)| sweeping || !group.is_vacant());
@@ -201,7 +201,7 @@ impl Coordinator {
             Some(topic) if topic.is_deleted() => false,
             Some(topic) => {
                 let idle_since = if empty { committed.at.max(stored.generation.since) } else { committed.at };
-                let expires = committed.expires.unwrap_or(idle_since.plus(self.config.retention()));
+                let expires = committed.expires.unwrap_or(idle_since.plus(self.config.offsets_retention));
                 expires <= now.wall && read.as_ref().is_some_and(|read| !read.contains(topic.name.as_str()))
             }
         };

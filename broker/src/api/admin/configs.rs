@@ -131,7 +131,11 @@ fn topic_entry(key: &Key, config: &TopicConfig) -> Entry {
 fn broker_entries(cx: &Context) -> Vec<Entry> {
     let api = &cx.node.api.config;
     let topic_default = |name| config::key(name).map_or("", |key| key.default).into();
-    let entries: [(&'static str, StrBytes, i8); 13] = [
+    let state = cx.node.state();
+    let endpoints = state.brokers().get(&cx.node.id).into_iter().flat_map(|own| &own.registration.endpoints);
+    let listeners: Vec<_> = endpoints.map(|at| format!("{}://{}:{}", at.listener, at.host, at.port)).collect();
+    let entries: [(&'static str, StrBytes, i8); 14] = [
+        ("advertised.listeners", text(listeners.join(",")), kind::LIST),
         ("auto.create.topics.enable", text(api.auto_create_topics), kind::BOOLEAN),
         ("broker.id", text(cx.node.id), kind::INT),
         ("connections.max.idle.ms", text(api.idle_timeout.as_millis()), kind::LONG),

@@ -1,0 +1,60 @@
+//! The `[groups]` section of the configuration file.
+
+use std::time::Duration;
+
+use jiff::fmt::serde::unsigned_duration::friendly::compact::required as friendly;
+use serde::Deserialize;
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    #[serde(with = "friendly")]
+    pub(super) initial_rebalance_delay: Duration,
+    #[serde(with = "friendly")]
+    pub(super) min_session_timeout: Duration,
+    #[serde(with = "friendly")]
+    pub(super) max_session_timeout: Duration,
+    #[serde(with = "friendly")]
+    pub(super) offsets_retention: Duration,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            initial_rebalance_delay: Duration::from_secs(1),
+            min_session_timeout: Duration::from_secs(6),
+            max_session_timeout: Duration::from_mins(30),
+            offsets_retention: Duration::from_hours(7 * 24),
+        }
+    }
+}
+
+impl Config {
+    pub(crate) fn problem(&self) -> Option<&'static str> {
+        if self.min_session_timeout > self.max_session_timeout {
+            Some("min_session_timeout exceeds max_session_timeout")
+        } else if self.initial_rebalance_delay > Duration::from_hours(1) {
+            Some("initial_rebalance_delay must be at most 1h")
+        } else if self.offsets_retention < Duration::from_secs(1) {
+            Some("offsets_retention must be at least 1s")
+        } else {
+            None
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn settings_under_which_no_group_could_work_are_refused_by_name() {
+        let problem = |text: &str| toml::from_str::<Config>(text).unwrap().problem();
+        assert_eq!(problem("initial_rebalance_delay = '0s'\noffsets_retention = '8760h'"), None);
+        for (key, value) in
+            [("max_session_timeout", "5s"), ("initial_rebalance_delay", "2h"), ("offsets_retention", "0s")]
+        {
+            assert!(problem(&format!("{key} = '{value}'")).is_some_and(|problem| problem.contains(key)), "{key}");
+        }
+    }
+}
