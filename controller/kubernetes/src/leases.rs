@@ -140,9 +140,12 @@ pub fn observe<E>(
         let mut mirrored = watch::mirror(api, watcher::Config::default());
         let (start, mut tracked) = (Instant::now(), BTreeMap::<String, Tracked>::new());
         loop {
-            // While the watch is down, silence says nothing about the holders.
+            // While the watch is down, silence says nothing about the holders, so each gets its full duration after.
             let Some(mirror) = mirrored.borrow_and_update().clone().filter(|mirror| mirror.is_live) else {
                 let _ = mirrored.changed().await;
+                for known in tracked.values_mut() {
+                    known.observer = Observer::new(known.observer.seen().clone(), start.elapsed());
+                }
                 continue;
             };
             for (name, _) in tracked.extract_if(.., |name, _| !mirror.objects.contains_key(name)) {
