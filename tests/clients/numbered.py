@@ -127,4 +127,7 @@ def commit(consumer, positions):
 if __name__ == "__main__":
     command, topic, partitions, *pairs = sys.argv[1:]
     commands = {"create": create, "read": read, "produce": produce, "consume": consume}
-    commands[command](topic, int(partitions), dict(pair.split("=", 1) for pair in pairs))
+    settings = dict(pair.split("=", 1) for pair in pairs)
+    if command != "produce":
+        settings = {key: value for key, value in settings.items() if key not in ("rate", "size")}
+    commands[command](topic, int(partitions), settings)

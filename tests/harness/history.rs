@@ -63,7 +63,7 @@ impl Cluster {
         let (stop, stopped) = mpsc::channel();
         let thread = std::thread::spawn(move || {
             let mut seen = vec![version(&path)];
-            while stopped.recv_timeout(Duration::from_millis(20)) == Err(RecvTimeoutError::Timeout) {
+            while stopped.recv_timeout(Duration::from_millis(50)) == Err(RecvTimeoutError::Timeout) {
                 seen.push(version(&path));
             }
             seen.push(version(&path));

@@ -3,8 +3,10 @@
 mod race;
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
+use serde_json::Value;
 use tenure_journal::Layout;
 use tenure_journal::decision::Evidence;
 
@@ -52,14 +54,20 @@ fn two_nfs_clients_lose_nothing() {
         acked.extend(under_load(&mut cluster, &orders));
 
         orders.assert_holds(&acked);
-        let history = cluster.tenure(&["log", "--json"]).success();
+        let history = decisions(&cluster.tenure(&["log", "--json"]).success());
         for follower in followers {
-            wait_until("a follower to catch up", || follower.stdout().len() >= history.len());
-            assert!(follower.stdout().starts_with(&history), "a follower read another history");
+            wait_until("a follower to catch up", || decisions(&follower.stdout()).len() >= history.len());
+            assert!(decisions(&follower.stdout()).starts_with(&history), "a follower read another history");
         }
         watch.assert_it_only_advanced();
         cluster.tenure(&["verify"]).success();
     });
+}
+
+/// The lines of `tenure log --json` that are history. A deposed controller may write others after a follower has passed.
+fn decisions(log: &str) -> Vec<Value> {
+    let lines = log.lines().map_while(|line| serde_json::from_str::<Value>(line).ok());
+    lines.filter(|line| line.get("rejected").is_none()).collect()
 }
 
 fn under_load(cluster: &mut Cluster, orders: &Topic) -> Vec<Record> {
@@ -118,11 +126,16 @@ fn delete_open_files(cluster: &mut Cluster) {
     cluster.leader("doomed", 1);
     let load = cluster.topic("doomed", 2).with("rate", 20).with("allow.auto.create.topics", false).load();
     load.wait_for_progress();
+
+    let topics = |root: &Path| fs::read_dir(Layout::new(root).topics()).unwrap().flatten().map(|entry| entry.path());
+    let doomed = |root: &Path| topics(root).find(|folder| folder.to_string_lossy().contains("/doomed-"));
+    let (on_server, on_client) = (doomed(&cluster.data).unwrap(), doomed(&cluster[cluster.controller()].data).unwrap());
+    // The controller's own broker may close its files before the purge comes. This one is sure to be open.
+    let held = fs::File::open(on_client.join("0/fence")).unwrap();
     edit("delete");
-    wait_until("the purged topic's folder to go", || {
-        let mut folders = fs::read_dir(Layout::new(&cluster.data).topics()).unwrap().flatten();
-        !folders.any(|folder| folder.file_name().to_string_lossy().starts_with("doomed"))
-    });
+    wait_until("the purge", || ["0/fence", "1/fence"].iter().all(|name| !on_server.join(name).exists()));
+    drop((held, load));
+    wait_until("the purged topic's folder to go", || !on_server.exists());
 }
 
 fn restart_the_server(_: &mut Cluster) {

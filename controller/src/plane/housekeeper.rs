@@ -1,5 +1,6 @@
 //! The controller's work that no decision waits for: `assignment.json`, snapshots, and the folders of purged topics.
 
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +10,7 @@ use tenure_journal::fenced::{self, Header};
 use tenure_journal::ids::{SegmentId, SegmentNumber, Sequence};
 use tenure_journal::state::ClusterState;
 use tenure_journal::volume::Volume;
-use tenure_journal::{LogError, snapshot};
+use tenure_journal::{During, LogError, snapshot};
 
 use super::Plane;
 
@@ -111,15 +112,23 @@ impl Housekeeper {
 /// Removes what Tenure put in a topic's folder. A folder that holds anything else stays.
 fn remove_topic(volume: &dyn Volume, folder: &Path) -> Result<(), LogError> {
     let is_partition = |name: &&String| name.split('.').all(|part| part.parse::<u32>().is_ok());
+    let mut emptied = Ok(());
     for partition in volume.names(folder)?.iter().filter(is_partition).map(|name| folder.join(name)) {
         let names = volume.names(&partition)?;
         names
             .iter()
             .filter(|name| fenced::is_log_file(name))
             .try_for_each(|name| volume.discard(&partition.join(name)))?;
-        let _ = volume.discard(&partition.join(".config.json")).map(|()| volume.remove_folder(&partition));
+        volume.discard(&partition.join(".config.json"))?;
+        // NFS keeps a deleted file under such a name until this host closes it, so a later round will succeed.
+        if let Err(error) = volume.remove_folder(&partition)
+            && error.kind() == io::ErrorKind::DirectoryNotEmpty
+            && volume.names(&partition)?.iter().all(|name| name.starts_with(".nfs"))
+        {
+            emptied = Err(error).during("remove", &partition);
+        }
     }
     volume.discard(&folder.join(".config.json"))?;
     let _ = volume.remove_folder(folder);
-    Ok(())
+    emptied
 }
