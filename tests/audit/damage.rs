@@ -5,7 +5,7 @@ use std::io::Write;
 
 use serde_json::Value;
 use tenure_broker::partition::Log;
-use tenure_journal::decision::{Cause, Event, Reason};
+use tenure_journal::decision::{Cause, Event, Reason, Succession};
 use tenure_journal::fenced::segment_path;
 use tenure_journal::ids::{LeaderEpoch, LogId, NodeId, SegmentNumber, SlotId};
 use tenure_journal::snapshot;
@@ -147,4 +147,21 @@ fn verify_finds_a_partition_that_disagrees_with_the_journal() {
         "never gave out",
     ];
     assert_finds(&incident, &[], &wanted);
+}
+
+#[test]
+fn a_replay_that_decodes_ahead_still_ends_exactly_at_the_damage() {
+    let mut incident = Incident::empty(2);
+    for round in 0..12 {
+        incident.script.elect(round % 2, Succession::Released);
+        incident.script.record(Cause::Balance, vec![Event::GroupAppeared { group: format!("group-{round}") }]);
+    }
+    let position = fs::read(incident.segment(8)).unwrap().windows(7).position(|bytes| bytes == b"group-7").unwrap();
+    flip_bit(&incident.segment(8), |_| position);
+    let ran = incident.tenure(&["log"]);
+    assert!(
+        ran.stdout.contains("group-6 appeared") && ran.stdout.ends_with("epoch 9: the Lease was released\n"),
+        "{ran:?}"
+    );
+    assert!(ran.stderr.contains("08.log is damaged") && ran.stderr.contains("at decision #18"), "{ran:?}");
 }

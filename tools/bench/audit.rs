@@ -77,7 +77,7 @@ fn measure(script: &Script) -> anyhow::Result<()> {
     })?;
     let head = script.state().head();
     let sequence = (head.sequence.0 * 2 / 3).to_string();
-    let time = head.time.minus(Duration::from_hours(1)).to_string();
+    let time = head.time.minus(Duration::from_hours(1)).max(script::at("12:00:01")).to_string();
     let replay_target = Duration::from_secs_f64(script.events as f64 / 5e6);
     let [tenth, second] = [100, 1000].map(|ms| Some(Duration::from_millis(ms)));
     // The journal's folder alone comes with no snapshots.

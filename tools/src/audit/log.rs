@@ -54,8 +54,10 @@ impl Filter {
         }
     }
 
-    fn select<'a>(&self, decision: &'a Decision, names: &Names<'_>) -> Vec<&'a Event> {
-        let broker = self.broker.as_ref().map(BrokerName::node_id);
+    fn select<'a>(&self, decision: &'a Decision, rejected: bool, names: &Names<'_>) -> Vec<&'a Event> {
+        // All of a rejected write concerns its writer.
+        let broker =
+            self.broker.as_ref().map(BrokerName::node_id).filter(|id| !(rejected && *id == decision.controller));
         let matches = |event: &Event| {
             (self.topic().is_none() || self.concerns_topic(event, names))
                 && broker.is_none_or(|broker| concerns_broker(event, decision.controller, broker))
@@ -103,7 +105,7 @@ impl<'a> Printer<'a> {
             return;
         }
         let names = Names::new(state, decision);
-        let events = self.filter.select(decision, &names);
+        let events = self.filter.select(decision, rejection.is_some(), &names);
         if events.is_empty() && (self.filter.topic().is_some() || self.filter.broker.is_some()) {
             return;
         }
