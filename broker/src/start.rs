@@ -12,11 +12,12 @@ use tenure_controller::heartbeat::{self, GrpcNetwork, Secret};
 use tenure_controller::message::{Answer, Network, Probe};
 use tenure_controller::peers::NoPeers;
 use tenure_controller::{FileLease, Plane, Platform, Settings};
+use tenure_journal::assignment::Assignment;
 use tenure_journal::decision::{Endpoint, Registration};
-use tenure_journal::ids::{BrokerName, FormatVersion, Incarnation};
+use tenure_journal::ids::{BrokerName, FormatVersion, Incarnation, Sequence, SlotId};
 use tenure_journal::state::ClusterState;
 use tenure_journal::volume::{RealVolume, Volume};
-use tenure_journal::{During, Layout, LogError, Tailer};
+use tenure_journal::{During, Entry, Layout, LogError, Tailer, fenced};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::config::Config;
@@ -64,8 +65,17 @@ pub enum StartError {
     Bind { purpose: String, address: String, error: io::Error },
     #[error("{0} is not an address that others can dial; name this host with --advertise")]
     Unadvertised(String),
+    #[error("cannot advertise {0:?}: give a host alone; for another port, set a listener's `advertise` in --config")]
+    NotAHost(String),
     #[error("{0}\nNothing was changed. `tenure verify` shows the damage, and `tenure recover` is the way back.")]
     Damaged(LogError),
+    #[error(
+        "{} has lost decisions: it holds {found}, and {} shows that there were more\n\
+         Nothing was changed. Put the journal's files back, or run `tenure recover` (an empty folder will do for it).",
+        journal.display(),
+        witness.display()
+    )]
+    Shortened { journal: PathBuf, found: Sequence, witness: PathBuf },
     #[error(transparent)]
     Volume(#[from] LogError),
     #[error("{name} is already running on this volume, at {address}; give each broker its own --name")]
@@ -92,6 +102,8 @@ fn bind(purpose: &str, address: &str, advertise: Option<&String>) -> Result<(Tcp
 fn dialable(host: &str) -> Result<(), StartError> {
     if host.parse().is_ok_and(|address: IpAddr| address.is_unspecified()) {
         Err(StartError::Unadvertised(host.to_owned()))
+    } else if host.is_empty() || (host.contains([':', '/', ' ', ',']) && host.parse::<IpAddr>().is_err()) {
+        Err(StartError::NotAHost(host.to_owned()))
     } else {
         Ok(())
     }
@@ -124,10 +136,7 @@ pub fn run(options: Options) -> Result<(), StartError> {
     let vitals = Arc::new(Vitals::new(config.timeouts.volume_stall));
     let layout = Layout::new(&options.data);
     let volume = open_volume(&layout, &vitals)?;
-    let mut tailer = Tailer::open(volume.clone(), &layout.folders());
-    tailer.poll(|_, _| {}).map_err(|error| {
-        if matches!(error, LogError::Damaged(_)) { StartError::Damaged(error) } else { error.into() }
-    })?;
+    let tailer = read_journal(&volume, &layout)?;
     let state = Arc::new(tailer.cursor().state().clone());
     let predecessor = predecessor(name, &state)?;
     volume.create_folder(&layout.journal()).during("create", &layout.journal())?;
@@ -234,6 +243,33 @@ fn open_volume(layout: &Layout, vitals: &Arc<Vitals>) -> Result<Arc<dyn Volume>,
         .or_else(|error| if root.is_dir() { Ok(()) } else { Err(error) })
         .during("create", root)?;
     Ok(Arc::new(Timed { inner: RealVolume::at(root).during("open", root)?, vitals: vitals.clone() }))
+}
+
+/// Reads the journal to its end. One that has lost its last segments looks whole, or new, and carrying on from it
+/// would serve every later topic as empty. So it is held against files that are only written after a decision.
+fn read_journal(volume: &Arc<dyn Volume>, layout: &Layout) -> Result<Tailer, StartError> {
+    // These come first, since a running cluster may move on meanwhile.
+    let view = volume.read(&layout.assignment()).ok().and_then(|json| serde_json::from_slice::<Assignment>(&json).ok());
+    let slot = layout.slot(SlotId(0));
+    let has_served = !fenced::numbers(&**volume, &slot).unwrap_or_default().is_empty();
+    let witnesses =
+        [view.map(|view| (view.assignment_version, layout.assignment())), has_served.then_some((Sequence(1), slot))];
+
+    let (mut tailer, mut unconfirmed) = (Tailer::open(volume.clone(), &layout.folders()), Sequence(0));
+    let read = tailer.poll(|entry, _| {
+        // The next claim makes it history.
+        if let Entry::Unconfirmed { decision, .. } = entry {
+            unconfirmed = decision.sequence;
+        }
+    });
+    read.map_err(
+        |error| if matches!(error, LogError::Damaged(_)) { StartError::Damaged(error) } else { error.into() },
+    )?;
+    let found = tailer.cursor().state().head().sequence.max(unconfirmed);
+    match witnesses.into_iter().flatten().find(|(reached, _)| *reached > found) {
+        Some((_, witness)) => Err(StartError::Shortened { journal: layout.journal(), found, witness }),
+        None => Ok(tailer),
+    }
 }
 
 /// The process that the journal has under this name, unless the node id is another name's.

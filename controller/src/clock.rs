@@ -1,5 +1,6 @@
 //! Time, and the workers that wait on it. A simulation supplies its own clock and runs the same workers.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -65,15 +66,33 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// Runs it on a thread of its own until the process ends.
+    /// Runs it on a thread of its own until the process ends. A panic ends the process, since a broker that has lost
+    /// one worker would go on looking healthy, and so never be replaced.
     pub fn spawn(mut self) -> std::io::Result<()> {
         let thread = std::thread::Builder::new().name(self.name.into());
-        thread
-            .spawn(move || {
-                loop {
-                    self.bell.wait((self.step)())
-                }
-            })
-            .map(drop)
+        let work = move || {
+            while let Ok(sleep) = catch_unwind(AssertUnwindSafe(&mut self.step)) {
+                self.bell.wait(sleep);
+            }
+            std::process::exit(1)
+        };
+        thread.spawn(work).map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_worker_that_panics_ends_the_process() {
+        const INSIDE: &str = "INSIDE_DOOMED_PROCESS";
+        if std::env::var_os(INSIDE).is_some() {
+            Worker { name: "doomed", bell: Arc::default(), step: Box::new(|| panic!("a bug")) }.spawn().unwrap();
+            return std::thread::sleep(Duration::from_secs(60));
+        }
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        again.env(INSIDE, "1").args(["--exact", std::thread::current().name().unwrap()]);
+        assert_eq!(again.output().unwrap().status.code(), Some(1));
     }
 }

@@ -2,7 +2,9 @@
 
 use std::fs;
 use std::net::TcpListener;
+use std::os::unix::fs::FileExt;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use tenure_journal::Layout;
 
@@ -43,6 +45,10 @@ fn a_twin_a_busy_port_a_bad_manifest_and_a_corrupt_journal_each_get_one_error_an
         assert_refused(&cluster, &cluster[1].command(), &[&port.to_string(), "in use"]);
     }
 
+    for host in ["localhost:9092", "PLAINTEXT://localhost", "[::1]:9092", ""] {
+        assert_refused(&cluster, cluster[1].command().args(["--advertise", host]), &["a host alone"]);
+    }
+
     let manifest = cluster.scratch().join("topics.yaml");
     let topic = |name, partitions| {
         format!(
@@ -62,6 +68,51 @@ fn a_twin_a_busy_port_a_bad_manifest_and_a_corrupt_journal_each_get_one_error_an
     bytes[middle] ^= 1;
     fs::write(&path, bytes).unwrap();
     assert_refused(&cluster, &cluster[0].command(), &[path.to_str().unwrap(), "damaged at byte"]);
+}
+
+#[test]
+fn a_journal_that_has_lost_its_end_or_everything_is_refused_until_it_is_recovered() {
+    let mut cluster = Cluster::start(1);
+    cluster[0].drain();
+    cluster.start_all();
+    let orders = cluster.create_topic("orders", 2);
+    let load = orders.load();
+    load.wait_for_progress();
+    let acked = load.finish();
+    cluster[0].drain();
+
+    let layout = Layout::new(&cluster.data);
+    let last = files(&layout.journal()).into_keys().rfind(|path| path.extension() == Some("log".as_ref())).unwrap();
+    fs::remove_file(last).unwrap();
+    assert_refused(&cluster, &cluster[0].command(), &["has lost decisions", "assignment.json", "tenure recover"]);
+    fs::remove_dir_all(layout.journal()).unwrap();
+    fs::remove_file(layout.assignment()).unwrap();
+    assert_refused(&cluster, &cluster[0].command(), &["has lost decisions", "groups/0"]);
+
+    fs::create_dir(layout.journal()).unwrap();
+    cluster.tenure(&["recover", "--yes"]).success();
+    cluster.start_all();
+    orders.assert_holds(&acked);
+}
+
+#[test]
+fn a_broker_that_cannot_claim_the_journal_waits_before_it_stands_again() {
+    let renew = Duration::from_millis(500);
+    let config = format!("[timeouts]\nrenew = '{renew:?}'\nsuspect = '30s'\ndead = '60s'\nlease = '60s'");
+    let mut cluster = Cluster::new(2).with_config(&config).started();
+    let (controller, follower) = (cluster.controller(), cluster.follower());
+    // A tailer has read the header already, so only a claim meets the damage.
+    let journal = files(&Layout::new(&cluster.data).journal());
+    let (path, bytes) = journal.into_iter().rfind(|(path, _)| path.extension() == Some("log".as_ref())).unwrap();
+    let segment = fs::OpenOptions::new().write(true).open(path).unwrap();
+    segment.write_all_at(&[!bytes[0]], 0).unwrap();
+
+    let began = Instant::now();
+    cluster[controller].kill();
+    wait_until("five failed terms", || cluster[follower].log().matches("giving up the Lease").count() >= 5);
+    assert!(began.elapsed() >= renew * 4, "it stood again at once");
+    segment.write_all_at(&bytes[..1], 0).unwrap();
+    cluster.settle();
 }
 
 #[test]

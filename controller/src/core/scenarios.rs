@@ -64,7 +64,7 @@ impl Scene {
 
     fn elect(&mut self, me: u32, succession: Succession, ready: &[u32]) {
         let predecessor = self.state.term().map(|term| term.incarnation);
-        let mandate = Mandate { epoch: self.state.head().epoch.next(), succession, predecessor };
+        let mandate = Mandate { epoch: self.state.head().epoch.next(), succession, predecessor, renewed: WallTime(0) };
         self.core = core(me);
         self.beating.insert(me, hello(me, 0));
         let draft = self.core.begin(

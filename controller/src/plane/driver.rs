@@ -95,7 +95,12 @@ impl Driver {
             LogError::Io { .. } if now - since < timeouts.volume_stall => {
                 tracing::warn!(%error, "the journal cannot be written; claiming it afresh")
             }
-            _ => self.give_up(mandate.epoch, &error),
+            LogError::Fenced { .. } => self.give_up(mandate.epoch, &error),
+            _ => {
+                // The fault may be this broker's alone, so others go first. If all share it, they do not spin.
+                self.plane.facts.lock().abstain_until = now + timeouts.renew;
+                self.give_up(mandate.epoch, &error);
+            }
         }
         let pause = (now - since).clamp(Duration::from_millis(10), timeouts.heartbeat.max(Duration::from_millis(10)));
         self.trouble = Some((since, now + pause));

@@ -94,6 +94,8 @@ struct Facts {
     /// The highest epoch at which this broker is known to be no longer controller.
     ended: ControllerEpoch,
     offer_until: Duration,
+    /// Until then it does not stand, having failed as controller.
+    abstain_until: Duration,
 
     replaces: Option<Incarnation>,
     twin: Option<String>,
