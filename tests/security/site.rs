@@ -138,7 +138,7 @@ impl Site {
 
     /// A bare protocol client on the first broker, if the token is accepted.
     pub(super) fn connect_with(&self, token: &str) -> Option<Client> {
-        let mut client = Client::connect(&self.sasl_address());
+        let mut client = Client::connect(self.sasl_address());
         assert_eq!(client.call(1, &SaslHandshakeRequest::default().with_mechanism("OAUTHBEARER".into())).error_code, 0);
         let message = format!("n,,\x01auth=Bearer {token}\x01\x01");
         let response = client.call(2, &SaslAuthenticateRequest::default().with_auth_bytes(message.into()));

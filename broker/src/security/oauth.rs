@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 
 use super::config::OauthConfig;
 use super::password::split_gs2_header;
-use super::tls::read_file;
+use super::tls::{provider, read_file};
 
 const REFRESH_EVERY: Duration = Duration::from_secs(300);
 /// The least time between two fetches, however many tokens name unknown keys.
@@ -42,8 +42,8 @@ struct Key {
 impl Issuer {
     pub(super) fn new(config: &OauthConfig) -> Result<Self, String> {
         let url = Url::parse(&config.jwks_url).map_err(|error| format!("oauth.jwks_url: {error}"))?;
-        // The HTTP client panics unless the process has a crypto provider, and this installs the one that is built in.
-        drop(rustls::ClientConfig::builder());
+        // The HTTP client takes the process's provider. An error here means that there is one already.
+        let _ = provider().install_default();
         let client = Client::builder().timeout(FETCH_TIMEOUT).redirect(reqwest::redirect::Policy::none());
         let client = match (url.scheme(), &config.jwks_ca) {
             ("https", None) => client,

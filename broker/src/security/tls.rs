@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::io;
 use std::path::Path;
 
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
@@ -63,6 +64,11 @@ impl Tls {
     }
 }
 
+#[expect(deprecated, reason = "ring, which the whole workspace builds on, has no post-quantum key exchange")]
+pub(super) fn provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 pub(super) fn read_file(path: &Path) -> Result<Vec<u8>, String> {
     std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
 }
@@ -88,7 +94,7 @@ fn build(config: &TlsConfig, pem: &Pem) -> Result<ServerConfig, String> {
             for certificate in certificates(path, pem)? {
                 roots.add(certificate).map_err(|error| format!("{}: {error}", path.display()))?;
             }
-            let verifier = WebPkiClientVerifier::builder(roots.into()).build();
+            let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider().into()).build();
             verifier.map_err(|error| format!("{}: {error}", path.display()))?
         }
     };
@@ -96,9 +102,9 @@ fn build(config: &TlsConfig, pem: &Pem) -> Result<ServerConfig, String> {
     // The parser's own error may quote the file.
     let key = PrivateKeyDer::from_pem_slice(&pem.key)
         .map_err(|_| format!("{} does not hold an unencrypted PEM private key", config.key.display()))?;
-    ServerConfig::builder()
-        .with_client_cert_verifier(clients)
-        .with_single_cert(chain, key)
+    ServerConfig::builder_with_provider(provider().into())
+        .with_safe_default_protocol_versions()
+        .and_then(|builder| builder.with_client_cert_verifier(clients).with_single_cert(chain, key))
         .map_err(|error| format!("cannot use {} with {}: {error}", config.certificate.display(), config.key.display()))
 }
 
