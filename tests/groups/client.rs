@@ -115,10 +115,13 @@ impl Group {
         self.client.call(version, &DescribeGroupsRequest::default().with_groups(vec![self.id.clone()])).groups.remove(0)
     }
 
-    /// Whether it is stable in this generation, by a heartbeat in the name of a member.
-    pub(crate) fn is_in_generation(&mut self, generation: i32) -> bool {
-        let member = self.describe(5).members.pop().map(|member| member.member_id).unwrap_or_default();
-        let request = HeartbeatRequest::default().with_group_id(self.id.clone()).with_member_id(member);
-        self.client.call(4, &request.with_generation_id(generation)).error_code == 0
+    /// Its generation, once no rebalance is under way: the one in which a member's heartbeat is accepted.
+    #[track_caller]
+    pub(crate) fn settled_generation(&mut self) -> i32 {
+        wait_for("a stable group", || {
+            let member = self.describe(5).members.pop()?.member_id;
+            let request = HeartbeatRequest::default().with_group_id(self.id.clone()).with_member_id(member);
+            (1..20).find(|number| self.client.call(4, &request.clone().with_generation_id(*number)).error_code == 0)
+        })
     }
 }

@@ -128,11 +128,11 @@ fn cooperative_members_move_only_what_they_must_and_a_static_one_restarts_unnoti
     let half = first_gain(&second);
     assert_eq!(half.len(), 2);
     let mut group = Group::find(&cluster, "billing");
-    let generation = wait_for("a stable group", || (3..10).find(|generation| group.is_in_generation(*generation)));
+    let generation = group.settled_generation();
 
     drop(second);
     let second = start("second");
     assert_eq!(first_gain(&second), half);
-    assert!(group.is_in_generation(generation));
+    assert_eq!(group.settled_generation(), generation);
     assert_eq!(gains(&first).len(), 1, "it never gave up the half that it kept");
 }

@@ -73,7 +73,6 @@ impl Application {
         let is_kcat = self.producer.take().map(|producer| producer.finish().success()).is_some();
         wait_until(&format!("{client} to read all that it produced"), || self.has_read(self.fed));
         let mut group = Group::find(cluster, &self.group);
-        assert!(group.is_in_generation(1), "{client} rebalanced");
 
         let stored = self.topic.read().len();
         if IDEMPOTENT_BY_DEFAULT.contains(&client.as_str()) {
@@ -103,6 +102,11 @@ fn six_clients_lose_nothing_when_a_leader_and_then_their_coordinator_are_killed(
     let mut applications = CLIENTS.map(|client| Application::start(&cluster, client));
     make_progress(&mut applications);
 
+    // A client may join twice as it starts, if it learns of its topic only after the first time.
+    let generations = |cluster: &Cluster, applications: &[Application; 6]| {
+        applications.each_ref().map(|application| Group::find(cluster, &application.group).settled_generation())
+    };
+    let before = generations(&cluster, &applications);
     let coordinator = Group::find(&cluster, &applications[0].group).coordinator;
     // Each broker leads one partition of each topic.
     let leader = (coordinator + 1) % 3;
@@ -114,6 +118,7 @@ fn six_clients_lose_nothing_when_a_leader_and_then_their_coordinator_are_killed(
 
     cluster[coordinator].kill();
     make_progress(&mut applications);
+    assert_eq!(generations(&cluster, &applications), before, "one of {CLIENTS:?} rebalanced");
     applications.into_iter().for_each(|application| application.finish(&cluster));
     cluster.tenure(&["verify"]).success();
 }

@@ -20,6 +20,7 @@ pub(crate) struct Caller<'a> {
     pub generation: i32,
 }
 
+#[cfg(test)]
 impl Caller<'_> {
     /// A client that stores offsets without being a member.
     pub(crate) const OUTSIDER: Self = Self { member: "", instance: None, generation: -1 };
