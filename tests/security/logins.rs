@@ -148,7 +148,7 @@ fn a_renewed_certificate_or_password_is_used_without_a_restart() {
     assert_eq!(site.try_librdkafka(&[bob("first")]), ["ok"]);
 
     site.authority = Authority::new(site.cluster.scratch(), "successor");
-    assert!(site.try_librdkafka(&[bob("first")])[0].starts_with("_SSL"));
+    assert!(site.try_librdkafka(&[bob("first")])[0].contains("certificate verify failed"));
     site.authority.issue("broker", &site.certificate);
     site.apply(&[own_password("second").1]);
     site.wait_for_outcome(&bob("second"), "ok");
