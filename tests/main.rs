@@ -5,6 +5,7 @@
 mod audit;
 mod chaos;
 mod failover;
+mod formats;
 mod groups;
 mod harness;
 mod kubernetes;

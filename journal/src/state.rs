@@ -65,6 +65,8 @@ pub struct Leadership {
     pub leader: Option<NodeId>,
     pub epoch: LeaderEpoch,
     pub service: Service,
+    /// Some leader has opened it since the last recovery, so its log must be on the volume.
+    pub has_log: bool,
 }
 
 /// What the leader has reported about this epoch.
@@ -310,7 +312,7 @@ impl ClusterState {
                 let topic = self.live_topic(*topic)?;
                 topic.purge_at = Some(*purge_at);
                 for led in &mut topic.partitions {
-                    *led = Leadership { epoch: led.epoch, ..Leadership::default() };
+                    *led = Leadership { leader: None, service: Service::Unreported, ..*led };
                 }
                 let name = topic.name.clone();
                 Arc::make_mut(&mut self.names).remove(&name);
@@ -339,7 +341,8 @@ impl ClusterState {
                 let led = self.leadership_mut(*log)?;
                 require(*epoch > led.epoch, "does not raise the leader epoch")?;
                 require(*from == led.leader, "takes over from a broker that was not the leader")?;
-                *led = Leadership { leader: Some(*to), epoch: *epoch, service: Service::Unreported };
+                let has_log = led.has_log && *reason != Reason::Recovery;
+                *led = Leadership { leader: Some(*to), epoch: *epoch, service: Service::Unreported, has_log };
             }
             Event::Opened { log, broker, epoch, .. } => self.report(*log, *broker, *epoch, Service::Opened)?,
             Event::OpenFailed { log, broker, epoch, .. } => self.report(*log, *broker, *epoch, Service::Failed)?,
@@ -363,6 +366,7 @@ impl ClusterState {
         let led = self.leadership_mut(log)?;
         require((led.leader, led.epoch) == (Some(broker), epoch), "reports on a tenure that is not the current one")?;
         led.service = service;
+        led.has_log |= service == Service::Opened;
         Ok(())
     }
 

@@ -81,6 +81,28 @@ fn a_failed_takeover_is_journalled_holds_readyz_back_and_is_retried_until_it_ser
 }
 
 #[test]
+fn a_log_that_has_vanished_starts_again_only_once_an_operator_accepts_the_loss() {
+    let mut cluster = Cluster::start(1);
+    cluster.create_topic("orders", 1);
+    wait_until("every takeover to be journalled", || cluster.every_log_is_open());
+    cluster[0].drain();
+    let folder = partition_folder(&cluster, 0);
+    fs::remove_dir_all(&folder).unwrap();
+
+    cluster[0].spawn();
+    wait_until("the refusal to be journalled", || {
+        cluster
+            .events()
+            .iter()
+            .any(|event| matches!(event, Event::OpenFailed { error, .. } if error.contains("its log is missing")))
+    });
+    cluster[0].drain();
+    cluster.tenure(&["recover", "--restored", "--yes"]).success();
+    cluster[0].start();
+    cluster.tenure(&["verify"]).success();
+}
+
+#[test]
 fn a_disk_that_fills_during_a_journal_write_publishes_nothing_and_recovers_by_itself() {
     inside(isolation(), || {
         let mut cluster = Cluster::new(3);

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tenure_controller::{Plane, Report};
-use tenure_journal::LogError;
 use tenure_journal::ids::{LeaderEpoch, LogId, Offset, PartitionId, SlotId};
 use tenure_journal::state::ClusterState;
+use tenure_journal::{During, LogError, fenced};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
@@ -190,14 +190,14 @@ pub(crate) async fn run(node: Arc<Node>) {
 
 fn take_over(node: &Arc<Node>, state: &ClusterState, log: LogId, epoch: LeaderEpoch) {
     let (leaders, began) = (&node.leaders, Instant::now());
-    let outcome: Result<(Open, Offset), LogError> = match log {
+    let outcome: Result<(Open, Offset), LogError> = require_log(node, state, log).and_then(|()| match log {
         LogId::Partition(id) => {
             Partition::open(node, state, id, epoch).map(|open| (Open::Partition(open.clone()), open.first_offset()))
         }
         LogId::Slot(id) => {
             Slot::open(node, state, id, epoch).map(|open| (Open::Slot(open.clone()), open.first_offset()))
         }
-    };
+    });
     match &outcome {
         Ok((_, first_offset)) => tracing::debug!(log = state.label(log), %epoch, %first_offset, "opened"),
         // The journal has moved on, as it often does while a cluster starts.
@@ -209,4 +209,21 @@ fn take_over(node: &Arc<Node>, state: &ClusterState, log: LogId, epoch: LeaderEp
     let (closed, report) =
         leaders.table.lock().0.opened(log, epoch, outcome, began.elapsed(), leaders.started.elapsed());
     leaders.settle(closed, report);
+}
+
+/// A claim creates a log where there is none. For one that has been served, that would quietly start it again.
+fn require_log(node: &Node, state: &ClusterState, log: LogId) -> Result<(), LogError> {
+    let folder = match log {
+        LogId::Partition(id) => {
+            state.topic(id.topic).map(|topic| node.layout.partition(&topic.name, id.topic, id.index))
+        }
+        LogId::Slot(slot) => Some(node.layout.slot(slot)),
+    };
+    match folder.filter(|_| state.leadership(log).is_some_and(|led| led.has_log)) {
+        Some(folder) if fenced::numbers(&*node.volume, &folder)?.is_empty() => {
+            let why = "its log is missing; put it back, or accept the loss with `tenure recover --restored`";
+            Err(std::io::Error::other(why)).during("open", &folder)
+        }
+        _ => Ok(()),
+    }
 }

@@ -177,7 +177,7 @@ fn run(seed: u64) -> Result<ChainHash, (String, Arc<World>)> {
 
 #[test]
 fn the_cluster_keeps_its_promises_through_every_fault() {
-    for seed in sim::seeds(0..60) {
+    for seed in sim::seeds(0..300) {
         if let Err((failure, world)) = run(seed) {
             let kept = tempfile::Builder::new().prefix(&format!("tenure-seed-{seed}-")).tempdir().unwrap().keep();
             world.disk.export(&kept).unwrap();

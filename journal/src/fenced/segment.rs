@@ -160,7 +160,8 @@ impl Segment {
         let mut reach: u64 = 16 << 10;
         loop {
             let from = hint.saturating_sub(reach).max(self.start);
-            let bytes = self.read_to_end(from)?;
+            let bytes =
+                self.file.read_to_end_expecting(from, hint.saturating_sub(from) as usize).during("read", &self.path)?;
             if let Some(frame) = Frame::last_in(self.header.id, from, &bytes) {
                 let whole = &bytes[(frame.position - from) as usize..(frame.end() - from) as usize];
                 return Ok(Some((frame.position, whole.to_vec())));

@@ -61,7 +61,12 @@ pub trait File: Debug + Send + Sync {
 
 impl dyn File + '_ {
     pub fn read_to_end(&self, position: u64) -> io::Result<Vec<u8>> {
-        let mut step = 4096;
+        self.read_to_end_expecting(position, 0)
+    }
+
+    /// Takes one round trip, unless the file has grown well past `len`.
+    pub(crate) fn read_to_end_expecting(&self, position: u64, len: usize) -> io::Result<Vec<u8>> {
+        let mut step = len + 4096;
         let mut bytes = self.read_at(position, step)?;
         let mut asked = step;
         while bytes.len() == asked {

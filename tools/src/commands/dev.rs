@@ -185,12 +185,13 @@ impl Cluster<'_> {
             .brokers
             .iter()
             .filter_map(|broker| if let Broker::Running(child) = broker { Some(child.id()) } else { None });
-        for (index, pid) in pids.clone().enumerate() {
+        let pids: Vec<_> = pids.collect();
+        for (index, pid) in pids.iter().enumerate() {
             say(format!("  broker-{index}  {}  pid {pid}", self.address(index)));
         }
         let topic = self.args.topics.first().map_or("orders", |(name, _)| name.as_str());
         let tenure = std::env::args().next().unwrap_or("tenure".into());
-        let (data, victim) = (self.args.data.display(), pids.take(1).sum::<u32>());
+        let (data, victim) = (self.args.data.display(), pids.first().copied().unwrap_or_default());
         say(format!(
             "\nTry, in another terminal:
 

@@ -228,7 +228,7 @@ impl Builder {
             let lane = self.lane(term.name.node_id(), &names);
             self.timeline.brokers[lane].terms.push(Term { at, until: None, epoch: state.head().epoch, decision: None });
         }
-        for (log, Leadership { leader, epoch, service }) in state.leaderships() {
+        for (log, Leadership { leader, epoch, service, .. }) in state.leaderships() {
             let Some(broker) = leader.map(|leader| self.lane(leader, &names)) else { continue };
             let opened = (service == Service::Opened).then_some(at);
             let tenure = Tenure { at, broker: Some(broker), epoch, opened, assigned: START, ..Tenure::default() };
