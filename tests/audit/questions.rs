@@ -48,6 +48,25 @@ fn log_tells_what_happened_and_marks_what_was_rejected() {
 }
 
 #[test]
+fn a_name_or_a_decision_that_the_journal_never_had_is_a_finding() {
+    let incident = Incident::new();
+    for (args, said) in [
+        (&["log", "--partition", "orders-6"][..], "go from 0 to 5"),
+        (&["log", "--broker", "brokr-1"], "Did you mean broker-1?"),
+        (&["log", "--since", "1772366671"], "is written @1772366671"),
+        (&["log", "--until", "1772366671"], "is written @1772366671"),
+        (&["report", "--since", "9999"], "there is no decision #9999"),
+    ] {
+        let ran = incident.tenure(args);
+        assert!(ran.code == Some(1) && ran.stdout.is_empty() && ran.stderr.contains(said), "{args:?}: {ran:?}");
+    }
+    let of_a_deleted_topic = incident.tenure(&["log", "--partition", "payments-2"]).success();
+    assert!(of_a_deleted_topic.contains("payments-2"));
+    let args = ["log", "--follow", "--topic", "ordrs", "--data"];
+    Process::spawn("log --follow", tenure().args(args).arg(incident.data())).wait_for_output("Did you mean orders?");
+}
+
+#[test]
 fn why_gives_the_chain_from_evidence_to_opening() {
     let incident = Incident::new();
     assert_snapshot!(
@@ -175,6 +194,9 @@ fn a_time_that_came_twice_is_ambiguous() {
     for (clock, version) in [("12:04", 3), ("12:11", 6), ("12:13", 7)] {
         assert_eq!(incident.json(&["replay", "--at", clock])["assignmentVersion"], version);
     }
+    let in_berlin = |time| incident.tenure(&["replay", "--tz", "CET-1CEST,M3.5.0,M10.5.0/3", "--at", time]).code;
+    let as_summer_time_ends = ["2026-10-25 02:30", "2026-10-25 02:30+01:00", "2026-10-25 03:30"];
+    assert_eq!(as_summer_time_ends.map(in_berlin), [2, 0, 0].map(Some));
 }
 
 #[test]

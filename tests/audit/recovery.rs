@@ -211,3 +211,14 @@ fn a_partition_is_verified_and_recovered_on_the_volume_that_it_moved_to() {
     orders.assert_holds(&[Record { partition: 0, offset: 1, value: "kept".into() }]);
     cluster.tenure(&["verify", &volume]).success();
 }
+
+#[test]
+fn why_does_not_credit_a_recovery_with_the_records_that_it_kept() {
+    let incident = Incident::new();
+    flip_bit(&segment_path(&incident.partition(1), SegmentNumber(0)), |len| len / 4);
+    incident.tenure(&["recover", "--yes", "--restored", "--assume-stopped"]).success();
+    let answer = incident.json(&["why", "orders-1", "--offset", "150"]);
+    assert_eq!(answer["tenures"].as_array().unwrap().last().unwrap()["epoch"], 2);
+    let told = incident.tenure(&["why", "orders-1", "--all"]).success();
+    assert_eq!(told.matches("others may have led it in this time").count(), 1, "{told}");
+}

@@ -20,6 +20,9 @@ const ALWAYS_CHECKED: u64 = 32 << 20;
 /// Reading fewer segments than this is over before a progress bar could be seen.
 const LONG_WORK: usize = 16;
 
+/// A number above this that is no decision's was probably meant as a time.
+const LIKELY_UNIX_TIME: Sequence = Sequence(1_000_000_000);
+
 pub(super) const START: Sequence = Sequence(0);
 pub(super) const END: Sequence = Sequence(u64::MAX);
 
@@ -152,7 +155,7 @@ impl History {
         match point {
             Some(&Point::Sequence(asked)) if asked > state.head().sequence && self.stop().is_none() => {
                 let hint =
-                    if asked.0 > 1_000_000_000 { format!(" A Unix time is written @{asked}.") } else { "".into() };
+                    if asked > LIKELY_UNIX_TIME { format!(" A Unix time is written @{asked}.") } else { "".into() };
                 let last = state.head().sequence;
                 Err(Failure::Finding(format!("there is no decision #{asked}: the journal ends at #{last}.{hint}")))
             }
@@ -176,6 +179,11 @@ impl History {
         until: Option<&Point>,
         out: &mut Output,
     ) -> Outcome<RangeInclusive<Sequence>> {
+        for point in [since, until] {
+            if matches!(point, Some(Point::Sequence(asked)) if *asked > LIKELY_UNIX_TIME) {
+                self.state(point, out)?;
+            }
+        }
         let first = match since {
             None => START,
             Some(Point::Sequence(sequence)) => *sequence,
@@ -191,7 +199,7 @@ impl History {
         let (survey, now) = (self.survey(), WallTime::now());
         let (first, last) = survey.times().unwrap_or((now, now));
         let time = when.resolve(&out.zone, Coverage { first, last }, now);
-        let time = time.map_err(|error| Failure::Usage(format!("that time is out of range: {error}")))?;
+        let time = time.map_err(|error| Failure::Usage(format!("cannot use that time: {error}")))?;
         if when.lacks_date() {
             out.remark(format!("Taking that time as {}.", out.zone.full(time)));
         }

@@ -1,6 +1,6 @@
 //! What happened: the decisions that pass a filter, in order.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{ControlFlow, RangeInclusive};
 use std::path::Path;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use super::names::{Names, PartitionName, broker_of, log_of, no_such, topic_of};
 use super::rejected::{self, Held};
 use super::wording::{Line, Wording};
 use super::zone::Zone;
-use super::{History, Outcome, Output, Point};
+use super::{Failure, History, Outcome, Output, Point};
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -150,6 +150,10 @@ pub(crate) fn print(
     follow: bool,
     out: &mut Output,
 ) -> Outcome {
+    match check_names(history, filter) {
+        Err(Failure::Finding(unknown)) if follow => out.remark(format!("Following, although so far {unknown}")),
+        checked => checked?,
+    }
     let decisions = history.between(since, until, out)?;
     let mut printer = Printer::new(filter, decisions.clone(), out);
     let cursor = history.replay(&Pass { shows_progress: false, ..Pass::over(decisions) }, |entry, state| {
@@ -160,35 +164,66 @@ pub(crate) fn print(
     if follow && history.stop().is_none() {
         printer.tail(Tailer::resume(Arc::new(history.volume), &history.folders, cursor))?;
     } else if !printer.printed {
-        check_names(history, filter)?;
         out.remark("No decision matches.");
     }
     Ok(())
 }
 
-/// Tells a name that was never in the journal from one that had nothing happen to it.
+/// Tells a name that was never in the journal from one that had nothing happen to it. Damage may hide a name, so then
+/// any is accepted, and the damage is left for the answer to meet.
 fn check_names(history: &History, filter: &Filter) -> Outcome {
     if filter.topic().is_none() && filter.broker.is_none() {
         return Ok(());
     }
-    let (mut topics, mut brokers) = (BTreeSet::new(), BTreeSet::new());
-    let introduces = |event: &Event| matches!(event, Event::TopicCreated { .. } | Event::BrokerRegistered(_));
-    history.replay(&Pass { only: Some(&introduces), ..Pass::over(START..=END) }, |entry, _| {
-        if let Entry::Decision { decision, .. } = entry {
-            for event in &decision.events {
-                match event {
-                    Event::TopicCreated { name, .. } => _ = topics.insert(name.to_string()),
-                    Event::BrokerRegistered(broker) => _ = brokers.insert(broker.name.to_string()),
-                    _ => {}
+    let (state, mut known) = (history.state_at(END), Known::default());
+    known.brokers.extend(state.brokers().values().map(|broker| broker.name().to_string()));
+    known.topics.extend(state.topics().map(|topic| (topic.name.to_string(), topic.partition_count())));
+    if known.check(filter).is_err() {
+        let introduces = |event: &Event| log_of(event).is_none();
+        history.replay(&Pass { only: Some(&introduces), ..Pass::over(START..=END) }, |entry, state| {
+            if let Entry::Decision { decision, .. } | Entry::Rejected { decision, .. } = entry {
+                known.learn(decision, state);
+            }
+            ControlFlow::Continue(())
+        });
+    }
+    if history.take_stop().is_some() { Ok(()) } else { known.check(filter) }
+}
+
+#[derive(Default)]
+struct Known {
+    /// The most partitions that a topic of each name has had.
+    topics: BTreeMap<String, u32>,
+    brokers: BTreeSet<String>,
+}
+
+impl Known {
+    fn learn(&mut self, decision: &Decision, state: &ClusterState) {
+        let names = Names::new(state, decision);
+        for event in &decision.events {
+            match event {
+                Event::TopicCreated { topic, partitions: size, .. } | Event::TopicExpanded { topic, to: size, .. } => {
+                    let widest = self.topics.entry(names.topic(*topic)).or_default();
+                    *widest = (*widest).max(*size);
                 }
+                Event::BrokerRegistered(broker) => _ = self.brokers.insert(broker.name.to_string()),
+                Event::ControllerElected { name, .. } => _ = self.brokers.insert(name.to_string()),
+                _ => {}
             }
         }
-        ControlFlow::Continue(())
-    });
-    match (filter.topic(), &filter.broker) {
-        (Some(topic), _) if !topics.contains(topic.as_str()) => Err(no_such("topic", topic.as_str(), &topics)),
-        (_, Some(broker)) if !brokers.contains(broker.as_str()) => Err(no_such("broker", broker.as_str(), &brokers)),
-        _ => Ok(()),
+    }
+
+    fn check(&self, filter: &Filter) -> Outcome {
+        if let Some(topic) = filter.topic().map(TopicName::as_str) {
+            let widest = self.topics.get(topic).ok_or_else(|| no_such("topic", topic, self.topics.keys()))?;
+            filter.partition.iter().try_for_each(|partition| partition.require_among(*widest))?;
+        }
+        match &filter.broker {
+            Some(broker) if !self.brokers.contains(broker.as_str()) => {
+                Err(no_such("broker", broker.as_str(), &self.brokers))
+            }
+            _ => Ok(()),
+        }
     }
 }
 

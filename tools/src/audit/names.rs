@@ -8,8 +8,8 @@ use tenure_journal::decision::{Cause, Decision, Event};
 use tenure_journal::ids::{BrokerName, LogId, NodeId, PartitionIndex, TopicId, TopicName};
 use tenure_journal::state::ClusterState;
 
-use super::Failure;
 use super::words::did_you_mean;
+use super::{Failure, Outcome};
 
 /// A partition as people name it, whichever topic has that name at the time.
 #[derive(Clone, Debug)]
@@ -26,6 +26,16 @@ impl FromStr for PartitionName {
             text.trim().rsplit_once(['-', '/', ':']).and_then(|(topic, index)| Some((topic, index.parse().ok()?)));
         let (topic, index) = parts.ok_or("give a topic and a partition's number, as in orders-3")?;
         Ok(Self { topic: topic.parse().map_err(|error| format!("{error}"))?, index: PartitionIndex(index) })
+    }
+}
+
+impl PartitionName {
+    pub(super) fn require_among(&self, partitions: u32) -> Outcome {
+        if self.index.0 < partitions {
+            return Ok(());
+        }
+        let (topic, last) = (&self.topic, partitions.saturating_sub(1));
+        Err(Failure::Finding(format!("there is no {self}: the partitions of {topic} go from 0 to {last}")))
     }
 }
 

@@ -101,15 +101,18 @@ impl When {
             Self::Civil { date, time, zone } => (date, *time, zone.as_ref().unwrap_or(default.rules())),
         };
         let on = |date: Date| zone.to_timestamp(date.to_datetime(time)).map(WallTime::from);
+        // Where clocks change for the summer, an hour comes twice or not at all.
+        let only_on =
+            |date: Date| zone.to_ambiguous_timestamp(date.to_datetime(time)).unambiguous().map(WallTime::from);
         if let Some(date) = date {
-            return on(*date);
+            return only_on(*date);
         }
         let day_of = |time: WallTime| zone.to_datetime(time.timestamp()).date();
         let last_day = day_of(journal.last);
         // An idle cluster appends nothing, so a journal that was written to today covers today up to now.
         let end = if day_of(now) == last_day { now.max(journal.last) } else { journal.last };
         let (latest, day_before) = (on(last_day)?, on(last_day.yesterday()?)?);
-        Ok(if latest > end && day_before >= journal.first { day_before } else { latest })
+        only_on(if latest > end && day_before >= journal.first { last_day.yesterday()? } else { last_day })
     }
 }
 

@@ -27,6 +27,10 @@ pub(crate) fn write(history: &History, [since, until]: [Option<&Point>; 2], file
     if folder.is_some() && folder == history.folders.journal.canonicalize().ok() {
         return Err(Failure::Usage("the page must not go into the journal's folder; choose another with -o".into()));
     }
+    if let Some(Point::Sequence(_)) = since {
+        // A page that starts after the journal's end would say that nothing went wrong.
+        history.state(since, out)?;
+    }
     let timeline = Timeline::read(history, history.between(since, until, out)?, &out.zone)?;
     let damage = history.stop().or_else(|| history.check().err().map(|error| error.to_string()));
     let summary = Summary::of(&timeline, damage, &out.zone);

@@ -5,7 +5,7 @@ mod tenures;
 
 use serde_json::{Value, json};
 use tenure_broker::partition::{Depth, Inspection, inspect};
-use tenure_journal::decision::Health;
+use tenure_journal::decision::{Health, Reason};
 use tenure_journal::ids::{LogEpoch, LogId, Offset, PartitionId, SlotId, WallTime};
 use tenure_journal::state::Service;
 
@@ -73,14 +73,8 @@ impl Answer {
             Subject::Partition(name) if found.widest == 0 => {
                 return Err(no_such("topic", name.topic.as_str(), &found.names));
             }
-            Subject::Partition(name) if name.index.0 >= found.widest => {
-                let last = found.widest - 1;
-                return Err(Failure::Finding(format!(
-                    "there is no {name}: the partitions of {} go from 0 to {last}",
-                    name.topic
-                )));
-            }
-            _ => {}
+            Subject::Partition(name) => name.require_among(found.widest)?,
+            Subject::Group(_) => {}
         }
         if let (0, true, Some(first)) = (asked, standing.since.is_empty(), found.all.first()) {
             let when = out.zone.full(first.from);
@@ -109,7 +103,9 @@ impl Answer {
             Err(error) => return out.error(error.to_string()),
         };
         files.damage.iter().for_each(|damage| out.error(damage.to_string()));
-        for tenure in self.tenures.iter_mut().filter(|tenure| tenure.log == log && tenure.first_offset.is_none()) {
+        // What a recovery rebuilt is under its epoch, but earlier leaders wrote it.
+        let unreported = |tenure: &Tenure| tenure.first_offset.is_none() && tenure.reason != Reason::Recovery;
+        for tenure in self.tenures.iter_mut().filter(|tenure| tenure.log == log && unreported(tenure)) {
             let first = files.segments.iter().find(|segment| segment.writer.epoch == tenure.epoch.into());
             tenure.first_offset = first.map(|segment| segment.offsets.start);
         }
@@ -223,6 +219,7 @@ impl Answer {
         }
         if let Some(end) = &tenure.end {
             out.say(format!("It ended with #{}: {}.", end.sequence.unwrap_or_default(), end.text));
+            self.tell_doubts(index, out);
         }
         let has_files = self.files.as_ref().is_some_and(|files| !files.segments.is_empty());
         let unreported = self.successors(index).take_while(|later| later.first_offset.is_none());
@@ -230,6 +227,19 @@ impl Answer {
             out.say(format!(
                 "{} (leader epoch {}) never reported opening it. If it did open it, the last of these offsets are its.",
                 later.broker, later.epoch
+            ));
+        }
+    }
+
+    /// A tenure can be over in fact well before the decision that ends it.
+    fn tell_doubts(&self, index: usize, out: &mut Output) {
+        let (tenure, Some(next)) = (&self.tenures[index], self.successors(index).next()) else { return };
+        if next.reason == Reason::Recovery && next.epoch > tenure.epoch.next() {
+            out.toned(Tone::Warning, "Decisions before that may be lost, so others may have led it in this time.");
+        } else if let Some(seen) = next.unserved_from.filter(|seen| tenure.opened.is_some() && *seen < next.from) {
+            let (broker, seen, takeover) = (&tenure.broker, out.zone.full(seen), next.sequence);
+            out.say(format!(
+                "It may have been unserved from {seen}, when {broker} was last seen; see --at {takeover}."
             ));
         }
     }
