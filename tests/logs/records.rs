@@ -77,6 +77,13 @@ fn what_is_refused_says_why_and_is_never_stored() {
                  k.Producer({'bootstrap.servers': sys.argv[1], 'transactional.id': 't'}).init_transactions(600)";
     let said = run(python().args(["-c", begin, &cluster.bootstrap()])).failure();
     assert!(said.contains("FATAL"), "{said}");
+    let begin = "import sys, kafka\n\
+                 kafka.KafkaProducer(bootstrap_servers=sys.argv[1], client_id='till', transactional_id='t')\
+                 .init_transactions()";
+    run(python().args(["-c", begin, &cluster.bootstrap()])).failure();
+    wait_until("the log to give the cause, which this client hides", || {
+        cluster[0].log().lines().any(|line| line.contains("does not support transactions") && line.contains("till"))
+    });
 }
 
 #[test]

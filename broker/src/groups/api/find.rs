@@ -13,8 +13,13 @@ use crate::api::{Context, Operation};
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
 const BATCHED_SINCE: i16 = 4;
+const NO_TRANSACTIONS: &str = "Tenure does not support transactions: unset transactional.id";
 
 pub(super) async fn find_coordinator(cx: Context, request: FindCoordinatorRequest) -> FindCoordinatorResponse {
+    if request.key_type == TRANSACTION {
+        // Some clients drop the answer's message, and show what looks like a missing ACL or an old broker.
+        tracing::warn!(client = %cx.peer(), client_id = ?cx.client_id.as_str(), "refused a producer: {NO_TRANSACTIONS}");
+    }
     let find = |key: StrBytes| {
         let found = locate(&cx, request.key_type, &key).unwrap_or_else(|(error, message)| {
             let nobody = Coordinator::default().with_node_id(BrokerId(-1)).with_port(-1);
@@ -39,7 +44,7 @@ fn locate(cx: &Context, kind: i8, key: &str) -> Result<Coordinator, (ResponseErr
             // retries any other until it times out, and the Java client hides the message of this one.
             let error =
                 if cx.version < BATCHED_SINCE { TransactionalIdAuthorizationFailed } else { UnsupportedVersion };
-            return Err((error, Some("Tenure does not support transactions: unset transactional.id")));
+            return Err((error, Some(NO_TRANSACTIONS)));
         }
         _ => return Err((InvalidRequest, Some("Tenure coordinates only classic groups"))),
     }
