@@ -7,8 +7,8 @@ use std::time::Duration;
 use notify::Watcher;
 use tenure_controller::Plane;
 use tenure_controller::clock::{Bell, Worker};
-use tenure_journal::decision::{Event, Health};
-use tenure_journal::state::ClusterState;
+use tenure_journal::decision::{Decision, Event, Health};
+use tenure_journal::state::{ClusterState, Topic};
 use tenure_journal::{Entry, LogError, Tailer};
 
 use crate::metrics::JournalCounts;
@@ -37,9 +37,9 @@ impl Follower {
         let (counts, mut purged) = (&self.counts, Vec::new());
         let outcome = self.tailer.poll(|entry, state| match entry {
             Entry::Decision { decision, .. } => {
+                purged.extend(purged_by(decision, state));
                 for event in &decision.events {
                     match event {
-                        Event::TopicPurged { topic } => purged.extend(state.topic(*topic).cloned()),
                         Event::BrokerHealthChanged { to: Health::Dead, .. } => drop(counts.failovers.inc()),
                         Event::ControllerElected { .. } => drop(counts.elections.inc()),
                         _ => {}
@@ -62,6 +62,14 @@ impl Follower {
         }
         (self.on_read)(outcome);
     }
+}
+
+/// The topics whose folders may go, from the state before the decision.
+pub(crate) fn purged_by<'a>(decision: &'a Decision, before: &'a ClusterState) -> impl Iterator<Item = Arc<Topic>> + 'a {
+    decision.events.iter().filter_map(|event| match event {
+        Event::TopicPurged { topic } => before.topic(*topic).cloned(),
+        _ => None,
+    })
 }
 
 /// Rings `bell` when this host writes in `folder`, for as long as the result is kept. It is silent across hosts.

@@ -15,7 +15,7 @@ use tenure_controller::{FileLease, Plane, Platform, Settings};
 use tenure_journal::assignment::Assignment;
 use tenure_journal::decision::{Endpoint, Registration};
 use tenure_journal::ids::{BrokerName, FormatVersion, Incarnation, Sequence, SlotId};
-use tenure_journal::state::ClusterState;
+use tenure_journal::state::{ClusterState, Topic};
 use tenure_journal::volume::{RealVolume, Volume};
 use tenure_journal::{During, Entry, Layout, LogError, Tailer, fenced};
 use tokio::runtime::{Builder, Runtime};
@@ -136,7 +136,7 @@ pub fn run(options: Options) -> Result<(), StartError> {
     let vitals = Arc::new(Vitals::new(config.timeouts.volume_stall));
     let layout = Layout::new(&options.data);
     let volume = open_volume(&layout, &vitals)?;
-    let tailer = read_journal(&volume, &layout)?;
+    let (tailer, purged) = read_journal(&volume, &layout)?;
     let state = Arc::new(tailer.cursor().state().clone());
     let predecessor = predecessor(name, &state)?;
     volume.create_folder(&layout.journal()).during("create", &layout.journal())?;
@@ -167,7 +167,10 @@ pub fn run(options: Options) -> Result<(), StartError> {
         ailment: Box::new(move || ailments.ailment()),
         on_commit: Box::new(move |took| appends.observe(took.as_secs_f64())),
     };
-    let plane = Plane::new(settings, Arc::new(tailer.cursor().clone()));
+    let cursor = Arc::new(tailer.cursor().clone());
+    let plane = Plane::new(settings, cursor.clone());
+    // Every broker may have died between a purge's decision and the removal of its folders.
+    plane.followed(cursor, purged);
     let network: Arc<dyn Network> =
         Arc::new(GrpcNetwork::start(control.handle().clone(), control_socket, plane.clone(), secret.clone())?);
     // This comes after the server starts, since the predecessor's address is often this process's own.
@@ -247,7 +250,7 @@ fn open_volume(layout: &Layout, vitals: &Arc<Vitals>) -> Result<Arc<dyn Volume>,
 
 /// Reads the journal to its end. One that has lost its last segments looks whole, or new, and carrying on from it
 /// would serve every later topic as empty. So it is held against files that are only written after a decision.
-fn read_journal(volume: &Arc<dyn Volume>, layout: &Layout) -> Result<Tailer, StartError> {
+fn read_journal(volume: &Arc<dyn Volume>, layout: &Layout) -> Result<(Tailer, Vec<Arc<Topic>>), StartError> {
     // These come first, since a running cluster may move on meanwhile.
     let view = volume.read(&layout.assignment()).ok().and_then(|json| serde_json::from_slice::<Assignment>(&json).ok());
     let slot = layout.slot(SlotId(0));
@@ -256,11 +259,12 @@ fn read_journal(volume: &Arc<dyn Volume>, layout: &Layout) -> Result<Tailer, Sta
         [view.map(|view| (view.assignment_version, layout.assignment())), has_served.then_some((Sequence(1), slot))];
 
     let (mut tailer, mut unconfirmed) = (Tailer::open(volume.clone(), &layout.folders()), Sequence(0));
-    let read = tailer.poll(|entry, _| {
+    let mut purged = Vec::new();
+    let read = tailer.poll(|entry, state| match entry {
+        Entry::Decision { decision, .. } => purged.extend(follower::purged_by(decision, state)),
         // The next claim makes it history.
-        if let Entry::Unconfirmed { decision, .. } = entry {
-            unconfirmed = decision.sequence;
-        }
+        Entry::Unconfirmed { decision, .. } => unconfirmed = decision.sequence,
+        _ => {}
     });
     read.map_err(
         |error| if matches!(error, LogError::Damaged(_)) { StartError::Damaged(error) } else { error.into() },
@@ -268,7 +272,7 @@ fn read_journal(volume: &Arc<dyn Volume>, layout: &Layout) -> Result<Tailer, Sta
     let found = tailer.cursor().state().head().sequence.max(unconfirmed);
     match witnesses.into_iter().flatten().find(|(reached, _)| *reached > found) {
         Some((_, witness)) => Err(StartError::Shortened { journal: layout.journal(), found, witness }),
-        None => Ok(tailer),
+        None => Ok((tailer, purged)),
     }
 }
 

@@ -103,6 +103,24 @@ fn a_log_that_has_vanished_starts_again_only_once_an_operator_accepts_the_loss()
 }
 
 #[test]
+fn a_purge_that_every_broker_died_in_the_middle_of_is_finished_at_the_next_start() {
+    let mut cluster = Cluster::new(1).with_config("[topics]\npurge_delay = '0s'").started();
+    cluster.create_topic("orders", 1);
+    wait_until("every takeover to be journalled", || cluster.every_log_is_open());
+    let (folder, manifest) = (partition_folder(&cluster, 0), cluster.scratch().join("orders.yaml"));
+    fs::write(&manifest, "{apiVersion: kafka.tenure.dev/v1alpha1, kind: KafkaTopic, metadata: {name: orders}}")
+        .unwrap();
+    cluster.tenure(&["delete", "-f", manifest.to_str().unwrap()]).success();
+    wait_until("the purge", || !folder.exists());
+
+    cluster[0].kill();
+    fs::create_dir_all(&folder).unwrap();
+    fs::write(folder.join("fence"), "left behind").unwrap();
+    cluster[0].start();
+    wait_until("the purge to be finished", || !folder.exists());
+}
+
+#[test]
 fn a_disk_that_fills_during_a_journal_write_publishes_nothing_and_recovers_by_itself() {
     inside(isolation(), || {
         let mut cluster = Cluster::new(3);

@@ -55,7 +55,7 @@ pub(super) fn start(sim: &mut Sim, world: &Arc<World>, host: usize, process: Pro
     let booted = Rc::new(OnceCell::new());
     let (world, cell) = (world.clone(), booted.clone());
     sim.spawn(process, move || {
-        let broker = boot(&world, host, process).inspect_err(|error| clients::not_damage(error)).ok();
+        let broker = boot(&world, host, process).inspect_err(clients::not_damage).ok();
         world.wires.lock().attach(process, broker.as_ref().map(|broker| broker.plane.clone()));
         if let Some(broker) = broker {
             let broker = cell.get_or_init(|| broker);

@@ -109,7 +109,12 @@ impl Network for GrpcNetwork {
                 Ok(())
             }
             .await;
-            tracing::debug!(address, ?ended, "the stream to the controller ended");
+            match ended.as_ref().err().and_then(|error| error.downcast_ref::<tonic::Status>()) {
+                Some(status) if status.code() == tonic::Code::Unauthenticated => {
+                    tracing::warn!(address, "the controller has another secret: is it on the same volume?");
+                }
+                _ => tracing::debug!(address, ?ended, "the stream to the controller ended"),
+            }
             plane.on_stream_lost(connection);
         });
         if let Some((_, earlier)) = self.stream.lock().replace((beats, task.abort_handle())) {

@@ -12,7 +12,7 @@ use std::time::Duration;
 pub use disk::{Disk, Faults};
 pub use scheduler::{Process, Sim, now, sleep, wait};
 
-thread_local!(static RNG: RefCell<fastrand::Rng> = RefCell::new(fastrand::Rng::with_seed(0)));
+thread_local!(static RNG: RefCell<fastrand::Rng> = const { RefCell::new(fastrand::Rng::with_seed(0)) });
 
 pub fn pick(range: impl RangeBounds<usize>) -> usize {
     RNG.with_borrow_mut(|rng| rng.usize(range))
