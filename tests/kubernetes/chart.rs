@@ -68,6 +68,9 @@ fn an_external_listener_gets_objects_that_fit_their_published_schemas() {
     upgrade("brokers=3").success();
     reported(&api, "kafkacluster/tenure", "NameTaken");
 
+    let second = run(api.helm().args(["install", "second"]).arg(source("tools/helm"))).failure();
+    assert!(second.contains("one-cluster-per-namespace"), "{second}");
+
     // The restricted Pod Security Standard admits the pods.
     api.kubectl(&["label", "namespace", RELEASE, "pod-security.kubernetes.io/enforce=restricted"]).success();
     for (name, spec) in

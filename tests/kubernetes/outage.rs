@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::pods::Pods;
 use super::{events, topic_event, topic_manifest};
-use crate::harness::{ApiServer, Process, Seen, Signal, tenure, wait_until};
+use crate::harness::{ApiServer, Cluster, Process, Seen, Signal, tenure, wait_until};
 use crate::protocol::client::{Client, name};
 
 const OUTAGE: Duration = Duration::from_secs(60);
@@ -88,4 +88,42 @@ fn clients_notice_nothing_while_the_api_server_is_away_for_a_minute() {
     assert_eq!(joins, 1, "the group rebalanced");
     orders.with("bootstrap.servers", cluster.bootstrap()).assert_holds(&load.finish());
     cluster.tenure(&["verify"]).success();
+}
+
+#[test]
+fn a_watch_that_is_gone_misses_no_deletion_and_one_that_hangs_condemns_no_host() {
+    let api = ApiServer::start();
+    // The controller is to wake from its pause still in office, and so with the same watch.
+    let mut cluster = Cluster::new(1).with_config("[timeouts]\nlease = '5m'\nvolume_stall = '5m'");
+    api.attach(&mut cluster);
+    cluster.start_all();
+    for topic in ["doomed", "kept"] {
+        api.apply(&topic_manifest(topic, json!({}))).success();
+        topic_event(&cluster, "topicCreated", topic);
+    }
+    let (_agent, watch) = (lease_command(&api, &["agent", "db-7"]), lease_command(&api, &["watch"]));
+    watch.wait_for_output("db-7  seen");
+
+    // Editing a CRD ends its watches and empties the server's history of it, so resuming one gets 410 Gone.
+    cluster[0].pause();
+    let is_end = |request: &&serde_json::Value| {
+        request["verb"] == "watch"
+            && request["objectRef"]["resource"] == "kafkatopics"
+            && request["stage"] == "ResponseComplete"
+    };
+    let watches_ended = || api.requests().iter().filter(is_end).count();
+    let before = watches_ended();
+    let edit = r#"{"spec": {"names": {"shortNames": ["kt"]}}}"#;
+    api.kubectl(&["patch", "crd/kafkatopics.kafka.tenure.dev", "--type=merge", "--patch", edit]).success();
+    wait_until("the server to end the watch", || watches_ended() > before);
+    api.kubectl(&["delete", "kafkatopic/doomed"]).success();
+    cluster[0].resume();
+    cluster[0].process().wait_for_output("too old resource version");
+    topic_event(&cluster, "topicDeleted", "doomed");
+    assert_eq!(events(&cluster, "topicDeleted").len(), 1);
+
+    let (said, warned) = (watch.stdout().len(), watch.stderr().len());
+    api.signal(Signal::STOP);
+    wait_until("a Lease to fall due", || watch.stderr()[warned..].contains("cannot tell whether a Lease has expired"));
+    assert!(!watch.stdout()[said..].contains("expired"), "{}", watch.stdout());
 }

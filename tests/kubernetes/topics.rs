@@ -45,9 +45,19 @@ fn resources_and_admin_requests_reach_the_journal_and_a_bad_one_harms_nothing_el
     let load = topic.load();
 
     assert!(api.apply(&topic_manifest("none", json!({"partitions": 0}))).failure().contains("spec.partitions"));
+    let too_deep_to_parse = (0..200).fold(json!(1), |inner, _| json!([inner]));
+    for value in [json!({"a": too_deep_to_parse}), json!([{"a": too_deep_to_parse}]), too_deep_to_parse] {
+        let nested = topic_manifest("nested", json!({"config": {"retention.ms": value}}));
+        assert!(api.apply(&nested).failure().contains("spec.config"));
+    }
     for (resource, spec, reason, says) in [
         ("twin", json!({"topicName": "Orders_v2", "partitions": 9}), "ResourceConflict", "the KafkaTopic orders"),
-        ("compact", json!({"config": {"cleanup.policy": "compact"}}), "InvalidConfig", "cleanup.policy"),
+        (
+            "compact",
+            json!({"config": {"cleanup.policy": ["compact"], "preallocate": true, "min.cleanable.dirty.ratio": 0.5}}),
+            "InvalidConfig",
+            "cleanup.policy",
+        ),
         ("orders", json!({"topicName": "Orders_v2", "partitions": 2}), "InvalidPartitions", "cannot shrink to 2"),
         ("orders", json!({"topicName": "other", "partitions": 3}), "NotSupported", "cannot be renamed"),
     ] {

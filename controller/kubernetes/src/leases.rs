@@ -8,9 +8,9 @@ use std::{fmt, thread};
 
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use kube::Api;
-use kube::api::{Patch, PatchParams};
+use kube::api::{ListParams, Patch, PatchParams};
 use kube::runtime::watcher;
+use kube::{Api, ResourceExt};
 use serde_json::json;
 use tenure_controller::catalog::resource::is_object_name;
 use tenure_controller::lease::Observer;
@@ -21,6 +21,8 @@ use crate::{controller_lease, watch};
 
 const RENEW: Duration = Duration::from_secs(2);
 const DURATION: Duration = Duration::from_secs(6);
+/// An API server that is slower than this may be holding up renewals too.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// A host name that, in lower case, can name a Lease.
 #[derive(Clone, Debug)]
@@ -115,6 +117,15 @@ impl Tracked {
         (!self.expired && holder(spec).is_some()).then(|| self.observer.expires_at(duration))
     }
 
+    fn is_due(&self, now: Duration) -> bool {
+        self.deadline().is_some_and(|deadline| deadline <= now)
+    }
+
+    /// Gives the holder its full duration again.
+    fn excuse(&mut self, now: Duration) {
+        self.observer = Observer::new(self.observer.seen().clone(), now);
+    }
+
     fn observe(&mut self, spec: LeaseSpec, now: Duration) -> Vec<Change> {
         let (from, to) = (holder(self.observer.seen()), holder(&spec));
         let mut changes = Vec::new();
@@ -122,11 +133,26 @@ impl Tracked {
             let revived = std::mem::take(&mut self.expired) && to.is_some();
             changes.extend((from != to).then_some(Change::Holder { from, to }));
             changes.extend(revived.then_some(Change::Renewing));
-        } else if self.deadline().is_some_and(|deadline| deadline <= now) {
+        } else if self.is_due(now) {
             self.expired = true;
             changes.push(Change::Expired { silence: now - self.observer.expires_at(Duration::ZERO) });
         }
         changes
+    }
+}
+
+/// A watch that hangs is as silent as a dead host, so a Lease expires only if a fresh list shows it unchanged.
+async fn excuse_unconfirmed(api: &Api<Lease>, tracked: &mut BTreeMap<String, Tracked>, now: Duration) {
+    let listed = match tokio::time::timeout(PATIENCE, api.list(&ListParams::default())).await {
+        Ok(listed) => listed.map_err(|error| describe(&error)),
+        Err(_) => Err(format!("the API server did not answer within {PATIENCE:?}")),
+    };
+    let listed = listed.inspect_err(|problem| tracing::warn!("cannot tell whether a Lease has expired: {problem}"));
+    let specs: BTreeMap<_, _> = listed.iter().flatten().map(|lease| (lease.name_any(), lease.spec.as_ref())).collect();
+    for (name, known) in tracked {
+        if listed.is_err() || (known.is_due(now) && specs.get(name) != Some(&Some(known.observer.seen()))) {
+            known.excuse(now);
+        }
     }
 }
 
@@ -137,22 +163,24 @@ pub fn observe<E>(
 ) -> Result<Infallible, E> {
     connection.runtime.block_on(async {
         let api: Api<Lease> = Api::namespaced(connection.client.clone(), &connection.namespace);
-        let mut mirrored = watch::mirror(api, watcher::Config::default());
+        let mut mirrored = watch::mirror(api.clone(), watcher::Config::default());
         let (start, mut tracked) = (Instant::now(), BTreeMap::<String, Tracked>::new());
         loop {
             // While the watch is down, silence says nothing about the holders, so each gets its full duration after.
             let Some(mirror) = mirrored.borrow_and_update().clone().filter(|mirror| mirror.is_live) else {
                 let _ = mirrored.changed().await;
-                for known in tracked.values_mut() {
-                    known.observer = Observer::new(known.observer.seen().clone(), start.elapsed());
-                }
+                tracked.values_mut().for_each(|known| known.excuse(start.elapsed()));
                 continue;
             };
             for (name, _) in tracked.extract_if(.., |name, _| !mirror.objects.contains_key(name)) {
                 report(&name, Change::Deleted)?;
             }
+            let now = start.elapsed();
+            if tracked.values().any(|known| known.is_due(now)) {
+                excuse_unconfirmed(&api, &mut tracked, now).await;
+            }
             for (name, lease) in &mirror.objects {
-                let (spec, now) = (lease.spec.clone().unwrap_or_default(), start.elapsed());
+                let spec = lease.spec.clone().unwrap_or_default();
                 match tracked.get_mut(name) {
                     Some(known) => known.observe(spec, now).into_iter().try_for_each(|change| report(name, change))?,
                     None => {

@@ -58,12 +58,22 @@ impl Refusal {
 
 pub(crate) fn adoption_hint(old: &Topic, resource: &str) -> String {
     format!(
-        "an earlier topic named {} was deleted, and its data is still kept: to get it back, annotate the KafkaTopic \
-         {resource} with {}={}",
+        "an earlier topic named {} was deleted, and its data is still kept: to get it back, give the KafkaTopic \
+         {resource} the partitions and config that it had, then annotate it with {}={}",
         old.name,
         annotation::TOPIC_ID,
         old.id
     )
+}
+
+/// An object's origin tells who wrote its spec. That is not who adopts, if the annotation was added to an object that
+/// held a namesake, or if the spec came from an admin request, of which none adopts.
+fn as_adopter(object: &TopicObject, holds_namesake: bool) -> TopicObject {
+    let mut object = object.clone();
+    if object.origin.principal.take().is_some() || holds_namesake {
+        object.origin.manager = None;
+    }
+    object
 }
 
 pub(super) fn plan(
@@ -132,14 +142,17 @@ impl<'a> Plan<'a> {
 
         let mut owner = None;
         if let Some((at, topic)) = revival.or(incumbent) {
-            let (object, before) = (&objects[at], self.events.len());
+            let adopts = topic.is_deleted() || self.holder(topic) != Some(at);
+            let adopter = adopts
+                .then(|| as_adopter(&objects[at], incumbent.is_some_and(|(_, held)| self.holder(held) == Some(at))));
+            let (object, before) = (adopter.as_ref().unwrap_or(&objects[at]), self.events.len());
             if topic.is_deleted() {
                 if let Some((_, namesake)) = incumbent {
                     self.delete(namesake, &object.origin);
                 }
                 self.partitions += u64::from(topic.partition_count());
             }
-            if topic.is_deleted() || self.holder(topic) != Some(at) {
+            if adopts {
                 self.events.push(Event::TopicAdopted { topic: topic.id, origin: Box::new(object.origin.clone()) });
             }
             if claimants.contains(&at) {

@@ -39,7 +39,7 @@ pub struct TopicSpec {
     pub replicas: Option<i32>,
     /// Kafka's topic configs, such as retention.ms.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    #[schemars(schema_with = "any_object")]
+    #[schemars(schema_with = "flat_object")]
     pub config: BTreeMap<String, Value>,
 }
 
@@ -58,8 +58,17 @@ pub struct TopicStatus {
     pub moved_by: Option<String>,
 }
 
-fn any_object(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+/// Each value is a scalar or a list of scalars. One that nested too deeply to parse would fail every list of topics.
+fn flat_object(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "object",
+        "additionalProperties": {
+            "x-kubernetes-preserve-unknown-fields": true,
+            "nullable": true,
+            "maxProperties": 0,
+            "items": {"x-kubernetes-preserve-unknown-fields": true, "maxProperties": 0, "maxItems": 0},
+        },
+    })
 }
 
 /// A config value as Kafka spells it. Manifests also hold numbers, booleans and lists.

@@ -122,6 +122,30 @@ fn a_reused_name_meets_old_data_only_by_adoption() {
 }
 
 #[test]
+fn an_adoption_is_not_laid_at_the_door_of_whoever_made_the_namesake() {
+    let mut world = World::default();
+    world.add("orders", "orders", 1).config.insert("retention.ms".into(), "-1".into());
+    world.settle();
+    let old = world.id("orders");
+    world.listing.objects.clear();
+    let origin = &mut world.add("orders", "orders", 1).origin;
+    let nobody = origin.clone();
+    (origin.manager, origin.principal) = (Some("tenure-broker".into()), Some("User:producer".into()));
+    world.settle();
+
+    world.listing.objects[0].adopts = Some(old);
+    let [
+        Event::TopicDeleted { origin: deleted, .. },
+        Event::TopicAdopted { origin: adopted, .. },
+        Event::TopicConfigured { origin: configured, .. },
+    ] = &world.settle()[..]
+    else {
+        panic!("other events");
+    };
+    assert_eq!([&**deleted, &**adopted, &**configured], [&nobody; 3]);
+}
+
+#[test]
 fn a_deletion_names_who_asked_and_can_purge_at_once() {
     let mut world = World::default();
     world.add("a", "a", 1).origin.principal = Some("User:creator".into());

@@ -36,9 +36,16 @@ spec:
             description: A topic.
             properties:
               config:
+                additionalProperties:
+                  items:
+                    maxItems: 0
+                    maxProperties: 0
+                    x-kubernetes-preserve-unknown-fields: true
+                  maxProperties: 0
+                  nullable: true
+                  x-kubernetes-preserve-unknown-fields: true
                 description: Kafka's topic configs, such as retention.ms.
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
               partitions:
                 description: It can only grow. A new topic without it has one partition.
                 format: int64

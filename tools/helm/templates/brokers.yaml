@@ -83,6 +83,13 @@ metadata:
 data:
   config.toml: {{ include "tenure.config" . | toJson }}
 ---
+# A second release here would share this one's Lease, topics and users. Helm refuses it, since this name is taken.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: tenure-allows-one-cluster-per-namespace
+  {{- include "tenure.metadata" $broker | nindent 2 }}
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
