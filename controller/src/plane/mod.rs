@@ -162,6 +162,10 @@ impl Plane {
         if cursor.epoch() > facts.cursor.epoch() {
             self.bells.seat.ring();
         }
+        // A verdict that a predecessor is gone is good for one registration. Were it kept, two twins that had each
+        // once missed the other would take the name from each other for ever, and neither would ask again.
+        let row = cursor.state().brokers().get(&self.name().node_id());
+        facts.replaces.take_if(|_| row.is_some_and(|row| row.registration.incarnation == self.incarnation()));
         facts.cursor = cursor;
         facts.purged.extend(purged);
         let excess = facts.purged.len().saturating_sub(MAX_PURGED);
