@@ -161,8 +161,11 @@ fn a_retry_gets_the_original_offset_after_any_takeover() {
             assert_eq!(put(&mut log, &KEEP, numbered(0, 2, len)), Err(OutOfTurn::Sequence { found: 2, expected: 14 }));
             assert_eq!(log.view().offsets().end, Offset(14));
         }
-        let mut forgetful = Shortcut::NoProducerRecovery.take(|| bench.open(4));
-        assert_eq!(put(&mut forgetful, &KEEP, numbered(0, 12, len)), Ok(14), "the shortcut must cause a duplicate");
+        #[cfg(debug_assertions)]
+        {
+            let mut forgetful = Shortcut::NoProducerRecovery.take(|| bench.open(4));
+            assert_eq!(put(&mut forgetful, &KEEP, numbered(0, 12, len)), Ok(14), "the shortcut must cause a duplicate");
+        }
     }
 }
 
