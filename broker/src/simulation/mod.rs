@@ -12,9 +12,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tenure_journal::Layout;
 use tenure_journal::ids::ChainHash;
 use tenure_journal::sim::{self, Disk, Faults, Process, Sim, chance, millis, pick};
-use tenure_journal::{Layout, Shortcut};
 
 use checks::Checks;
 use network::Wires;
@@ -40,8 +40,7 @@ struct World {
 struct Run {
     sim: Sim,
     world: Arc<World>,
-    /// Each host's running process.
-    hosts: Vec<Option<Process>>,
+    hosts: usize,
     started: usize,
 }
 
@@ -61,22 +60,29 @@ impl Run {
             clients,
             skews,
         };
-        Self { sim, world: Arc::new(world), hosts: vec![None; count], started: 0 }
+        Self { sim, world: Arc::new(world), hosts: count, started: 0 }
+    }
+
+    fn newest(&self, host: usize) -> Option<Process> {
+        self.world.wires.lock().processes(host).pop()
+    }
+
+    fn spawn(&mut self, host: usize) {
+        self.started += 1;
+        process::start(&mut self.sim, &self.world, host, Process(self.started));
     }
 
     fn start(&mut self, host: usize) {
-        if self.hosts[host].is_none() {
-            self.started += 1;
-            process::start(&mut self.sim, &self.world, host, *self.hosts[host].insert(Process(self.started)));
+        if self.newest(host).is_none() {
+            self.spawn(host);
         }
     }
 
     /// When a process dies its kernel says so. When a host dies, nobody does.
     fn kill(&mut self, host: usize, silently: bool) {
-        if let Some(doomed) = self.hosts[host].take() {
-            self.sim.kill(|process| process == doomed);
-            self.world.wires.lock().unplug(doomed, silently);
-        }
+        let doomed = self.world.wires.lock().processes(host);
+        self.sim.kill(|process| doomed.contains(&process));
+        doomed.into_iter().for_each(|process| self.world.wires.lock().unplug(process, silently));
     }
 
     fn pass(&mut self, span: Duration) {
@@ -87,20 +93,20 @@ impl Run {
     }
 
     fn fault(&mut self) {
-        let (world, host, other) = (self.world.clone(), pick(0..self.hosts.len()), pick(0..self.hosts.len()));
+        let (world, host, other) = (self.world.clone(), pick(0..self.hosts), pick(0..self.hosts));
         let span = millis(0..[100, 4000, 15_000][pick(0..3)]);
         let usual = Faults { held_write: 0.5, stale: 0.05, failed_sync: 0.0, stall: 0.0005, is_full: false };
         world.disk.set_faults(usual);
         match pick(0..20) {
             0..=2 => self.kill(host, chance(0.3)),
-            3..=5 => self.hosts[host].into_iter().for_each(|process| self.sim.pause(process, span)),
+            3..=5 => self.newest(host).into_iter().for_each(|process| self.sim.pause(process, span)),
             6 => {
-                self.hosts[host].and_then(|process| world.wires.lock().plane(process)).inspect(|plane| plane.drain());
+                self.newest(host).and_then(|process| world.wires.lock().plane(process)).inspect(|plane| plane.drain());
                 self.pass(millis(0..1000));
                 self.kill(host, false);
             }
             7 => world.wires.lock().cut(host, other, span),
-            8 => (0..self.hosts.len()).for_each(|other| {
+            8 => (0..self.hosts).for_each(|other| {
                 [(host, other), (other, host)].into_iter().for_each(|(from, to)| world.wires.lock().cut(from, to, span))
             }),
             9 => world.api.lock().down_until = sim::now() + span,
@@ -110,17 +116,16 @@ impl Run {
             13 => world.disk.set_faults(Faults { is_full: true, ..usual }),
             14 => world.disk.hang(host, span),
             15 => {
-                (0..self.hosts.len()).for_each(|host| self.kill(host, true));
+                (0..self.hosts).for_each(|host| self.kill(host, true));
                 world.disk.lose_power();
                 world.checks.lock().power_was_lost();
             }
             // The name starts again elsewhere, while the process that had it is only paused.
-            16 if self.hosts[host].is_some() => {
-                self.hosts[host]
-                    .take()
+            16 => {
+                self.newest(host)
                     .into_iter()
                     .for_each(|process| self.sim.pause(process, span + Duration::from_secs(2)));
-                self.start(host);
+                self.spawn(host);
             }
             _ => world.api.lock().churn(),
         }
@@ -128,21 +133,21 @@ impl Run {
 
     fn play(&mut self) -> ChainHash {
         self.world.api.lock().churn();
-        (0..self.hosts.len()).for_each(|host| self.start(host));
+        (0..self.hosts).for_each(|host| self.start(host));
         self.pass(millis(0..8000));
         for _ in 0..FAULTS {
             self.fault();
             self.pass(millis(0..[20, 500, 4000][pick(0..3)]));
-            (0..self.hosts.len()).filter(|_| chance(0.5)).for_each(|host| self.start(host));
+            (0..self.hosts).filter(|_| chance(0.5)).for_each(|host| self.start(host));
             self.reap();
         }
         self.world.disk.set_faults(Faults::default());
         let (deadline, mut marks) = (sim::now() + Duration::from_secs(17) + RECOVERY, None);
         loop {
             self.reap();
-            (0..self.hosts.len()).for_each(|host| self.start(host));
+            (0..self.hosts).for_each(|host| self.start(host));
             self.pass(Duration::from_secs(1));
-            match checks::recovered(&self.world, self.hosts.len(), &mut marks) {
+            match checks::recovered(&self.world, self.hosts, &mut marks) {
                 Ok(()) => break,
                 Err(why) => assert!(sim::now() < deadline, "the cluster did not recover: {why}"),
             }
@@ -158,7 +163,6 @@ impl Run {
         for process in exited {
             self.sim.kill(|other| other == process);
             self.world.wires.lock().unplug(process, false);
-            self.hosts.iter_mut().filter(|running| **running == Some(process)).for_each(|running| *running = None);
         }
     }
 }
@@ -198,7 +202,7 @@ fn a_seed_replays_a_run_exactly() {
 #[test]
 #[cfg(debug_assertions)]
 fn the_simulation_notices_each_safeguard_being_removed() {
-    use Shortcut::*;
+    use tenure_journal::Shortcut::*;
     for shortcut in [NoWriterCheck, NoSyncBeforeAck, NoCut, NoEpochFloor, NoProducerRecovery] {
         let caught = shortcut.take(|| (0..300).find_map(|seed| Some((seed, run(seed).err()?.0))));
         let (seed, failure) = caught.unwrap_or_else(|| panic!("{shortcut:?} went unnoticed"));

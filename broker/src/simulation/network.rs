@@ -77,6 +77,11 @@ impl Wires {
         self.sockets.get(&process)?.plane.clone()
     }
 
+    /// Oldest first. There are several only while a name has twins.
+    pub(super) fn processes(&self, host: usize) -> Vec<Process> {
+        self.sockets.iter().filter(|(_, socket)| socket.host == host).map(|(process, _)| *process).collect()
+    }
+
     pub(super) fn exited(&self) -> Vec<Process> {
         let has_exited = |socket: &Socket| {
             socket.has_exited || socket.plane.as_ref().is_some_and(|plane| plane.status().twin.is_some())

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tenure_journal::decision::{Event, Health, Reason};
 use tenure_journal::ids::{NodeId, SlotId};
-use tenure_journal::state::{ClusterState, Service};
+use tenure_journal::state::{ClusterState, Leadership, Service};
 
 use super::assign::Renewals;
 use crate::message::Report;
@@ -47,12 +47,16 @@ pub(super) fn absorb(
 }
 
 impl Report {
+    /// The tenure that it is about, if that is still `broker`'s.
+    pub(crate) fn current(&self, state: &ClusterState, broker: NodeId) -> Option<Leadership> {
+        let (log, epoch) = self.tenure()?;
+        state.leadership(log).filter(|led| (led.leader, led.epoch) == (Some(broker), epoch))
+    }
+
     /// Whether `broker`'s report still applies and may add something. A list of groups always may, while its
     /// tenure lasts.
     pub(crate) fn is_news(&self, state: &ClusterState, broker: NodeId) -> bool {
-        let current = self.tenure().and_then(|(log, epoch)| {
-            state.leadership(log).filter(|led| (led.leader, led.epoch) == (Some(broker), epoch))
-        });
+        let current = self.current(state, broker);
         match self {
             Self::Opened { .. } => current.is_some_and(|led| led.service != Service::Opened),
             Self::OpenFailed { .. } => current.is_some_and(|led| led.service != Service::Failed),

@@ -53,14 +53,15 @@ impl Outbox {
     pub(super) fn review(&mut self, state: &ClusterState, me: NodeId) {
         let mut journalled = [0; SlotId::COUNT as usize];
         state.groups().iter().for_each(|group| journalled[usize::from(SlotId::of_group(group).0)] += 1);
-        // A list of groups is kept even once it is shown, since an older one may still be on its way to the journal.
         let is_shown = |report: &Report| match report {
             Report::Groups { slot, groups, .. } => {
                 journalled.get(usize::from(slot.0)) == Some(&groups.len()) && groups.is_subset(state.groups())
             }
-            _ => false,
+            _ => !report.is_news(state, me),
         };
-        self.sent.retain(|_, report| report.is_news(state, me));
+        // A report is kept for its whole tenure, even once it is shown: an older one that says otherwise may still be
+        // on its way to the journal.
+        self.sent.retain(|_, report| report.current(state, me).is_some() || report.is_news(state, me));
         self.waiting.extend(self.sent.extract_if(.., |_, report| !is_shown(report)));
     }
 }

@@ -45,7 +45,10 @@ impl Seat {
                 facts.cursor.state().brokers().get(&plane.name().node_id()).map(|row| row.registration.incarnation);
             let owns_name = journalled
                 .is_none_or(|journalled| journalled == plane.incarnation() || Some(journalled) == facts.replaces);
-            let stands = condition == Condition::Healthy && owns_name && plane.now() >= facts.abstain_until;
+            let stands = condition == Condition::Healthy
+                && owns_name
+                && facts.twin.is_none()
+                && plane.now() >= facts.abstain_until;
             Stance {
                 stands,
                 journal_epoch: facts.cursor.epoch(),
