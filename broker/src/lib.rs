@@ -5,6 +5,7 @@
 //! - `start` wires a `node` together from its `config`, and `stop` drains it.
 //! - `follower` tails the journal, and `leaders` opens and closes what each new state calls for.
 //! - `api` serves requests from [`partition`] and `groups`, to those whom `security` admits.
+//! - `tripwires` keeps Metadata from naming a peer that has just crashed.
 //! - `vitals`, `metrics` and `http` say how it is doing.
 
 mod api;
@@ -21,6 +22,7 @@ mod security;
 mod simulation;
 mod start;
 mod stop;
+mod tripwires;
 mod vitals;
 
 pub use config::Config;

@@ -29,6 +29,7 @@ pub(crate) struct Node {
     pub plane: Arc<Plane>,
     pub state: watch::Sender<Arc<ClusterState>>,
     pub leaders: Leaders,
+    pub tripwires: crate::tripwires::Tripwires,
     /// Cancelled once a drain is over.
     pub stopping: CancellationToken,
     pub api: api::Shared,

@@ -26,7 +26,7 @@ use crate::leaders::{self, Leaders};
 use crate::metrics::Metrics;
 use crate::node::Node;
 use crate::vitals::{Timed, Vitals};
-use crate::{api, http, partition, security, stop};
+use crate::{api, http, partition, security, stop, tripwires};
 
 #[non_exhaustive]
 pub struct Options {
@@ -190,6 +190,7 @@ pub fn run(options: Options) -> Result<(), StartError> {
         leaders: Leaders::new(plane.clone()),
         plane: plane.clone(),
         state: tokio::sync::watch::Sender::new(state.clone()),
+        tripwires: Default::default(),
         stopping: Default::default(),
         api: api::Shared::new(&config.api, &mut metrics.registry),
         security,
@@ -218,6 +219,7 @@ pub fn run(options: Options) -> Result<(), StartError> {
     let kafka = kafka.iter().map(|endpoint| join(&endpoint.host, endpoint.port)).collect::<Vec<_>>().join(",");
     tracing::info!(%name, kafka, control = node.registration.control_address, %http, data = %options.data.display(), "started");
     requests.spawn(leaders::run(node.clone()));
+    requests.spawn(tripwires::run(node.clone()));
     requests.spawn(security::run(node.clone()));
     requests.spawn(partition::run(node.clone()));
     let mut serving = requests.spawn(api::serve(node.clone(), sockets));

@@ -75,6 +75,21 @@ fn a_rolling_restart_paced_by_readyz_hands_everything_over_and_fails_no_record()
     cluster.tenure(&["verify"]).success();
 }
 
+#[test]
+fn metadata_waits_a_bounded_time_for_the_journal_when_a_peer_has_just_crashed() {
+    let mut cluster = Cluster::new(3).with_config(NO_TIMEOUTS).started();
+    cluster.create_topic("orders", 3);
+    let (controller, victim) = (cluster.controller(), cluster.follower());
+    let mut client = Client::connect(cluster[3 - controller - victim].address());
+
+    // With the controller stopped, the journal never answers, so the whole wait must pass.
+    cluster[controller].pause();
+    let before = std::time::Instant::now();
+    cluster[victim].kill();
+    assert_eq!(client.call(12, &MetadataRequest::default().with_topics(None)).topics.len(), 1);
+    assert!(before.elapsed() >= std::time::Duration::from_millis(500));
+}
+
 /// The leader epoch of each partition in the first Metadata that this broker gives.
 fn first_epochs_served(broker: &Broker) -> Vec<i32> {
     wait_for("the Kafka port", || std::net::TcpStream::connect(broker.address()).ok());

@@ -108,6 +108,7 @@ impl<'a> View<'a> {
 }
 
 pub(super) async fn metadata(cx: Context, request: MetadataRequest) -> MetadataResponse {
+    crate::tripwires::settle(&cx.node).await;
     // Version 0 has no null, and asks for every topic with an empty list.
     let asked = request.topics.filter(|topics| cx.version > 0 || !topics.is_empty());
     let (mut names, mut ids) = (BTreeSet::new(), BTreeSet::new());
