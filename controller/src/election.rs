@@ -49,11 +49,21 @@ pub(crate) struct Election {
     /// A bid whose swap ended in an error, and so may have won.
     unsure: Option<Mandate>,
     renew_at: Duration,
+    has_held: bool,
 }
 
 impl Election {
     pub(crate) fn new(store: Arc<dyn LeaseStore>, me: Holder, timeouts: Timeouts) -> Self {
-        Self { store, me, timeouts, observer: None, mandate: None, unsure: None, renew_at: Duration::ZERO }
+        Self {
+            store,
+            me,
+            timeouts,
+            observer: None,
+            mandate: None,
+            unsure: None,
+            renew_at: Duration::ZERO,
+            has_held: false,
+        }
     }
 
     pub(crate) fn mandate(&self) -> Option<Mandate> {
@@ -79,6 +89,7 @@ impl Election {
 
     /// `now` is asked after the store has answered, since a slow answer must not count against the holder.
     pub(crate) fn step(&mut self, stance: Stance, now: &dyn Fn() -> Moment) -> Result<(), LeaseUnavailable> {
+        self.has_held |= self.mandate.is_some();
         self.mandate.take_if(|mandate| mandate.epoch <= stance.ended || mandate.epoch < stance.journal_epoch);
         // Time in which the Lease could not be read is not time in which it was seen unchanged: the holder may have
         // been unable to renew it.
@@ -91,7 +102,7 @@ impl Election {
         let is_mine = holder == Some(&self.me);
 
         if let Some(bid) = self.unsure.take().filter(|bid| is_mine && bid.epoch == transitions) {
-            self.mandate = Some(bid);
+            (self.mandate, self.has_held) = (Some(bid), true);
         }
         self.mandate.take_if(|mandate| !is_mine && (holder.is_some() || transitions > mandate.epoch));
         let held = |epoch, acquired| LeaseRecord {
@@ -134,7 +145,8 @@ impl Election {
     fn opening(&self, stance: &Stance, now: Moment) -> Option<Succession> {
         let Some(record) = self.record() else { return Some(Succession::Vacant) };
         let Some(holder) = &record.holder else { return Some(Succession::Released) };
-        if holder.name == self.me.name {
+        // A namesake that holds the Lease after this process did is no earlier self, but a successor or a twin.
+        if holder.name == self.me.name && !self.has_held {
             Some(Succession::Restarted)
         } else if holder
             .incarnation

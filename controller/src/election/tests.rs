@@ -136,6 +136,7 @@ fn the_lease_is_taken_at_once_only_from_this_very_holder_or_an_earlier_self() {
         assert_eq!(rival.at(0.1), expected);
     }
     assert_eq!(candidate(&store, "broker-1", 5).at(0.2), Some((3, Succession::Restarted)));
+    assert_eq!((rival.at(0.3), rival.at(0.4)), (None, None), "twins must not take it from each other in turn");
 }
 
 #[test]
