@@ -85,6 +85,8 @@ impl Liveness {
 
     pub fn beat(&mut self, broker: NodeId, periodic: bool, condition: &Condition, now: Moment) -> Option<Event> {
         let host = self.hosts.get_mut(&broker)?;
+        // An outage says nothing of the rhythm, and would slow the next conviction for a hundred beats.
+        host.last_periodic.take_if(|_| host.health == Health::Dead);
         if periodic && let Some(last) = host.last_periodic.replace(now.elapsed) {
             host.gaps.record(now.elapsed.saturating_sub(last));
         }
@@ -200,6 +202,21 @@ mod tests {
             .step_by(100)
             .filter(|ms| !liveness.tick(at(beats * 1000 + ms).elapsed, |_, _| true).is_empty())
             .collect()
+    }
+
+    #[test]
+    fn a_broker_that_was_dead_for_a_while_is_convicted_as_soon_the_next_time() {
+        let mut liveness = Liveness::new(Timeouts::default());
+        liveness.watch(NodeId(1), Health::Alive, WallTime(0), Duration::ZERO);
+        let mut deaths = Vec::new();
+        for second in 0..40 {
+            if second % 20 < 10 {
+                liveness.beat(NodeId(1), true, &Condition::Healthy, at(second * 1000));
+            }
+            let changes = liveness.tick(at(second * 1000).elapsed, |_, _| true).into_iter().map(change);
+            deaths.extend(changes.filter(|(_, to)| *to == Health::Dead).map(|_| second));
+        }
+        assert_eq!(deaths, [12, 32]);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! All file access. Any call can block for as long as a network partition lasts, so none belongs on an async thread.
 
+mod descriptor;
 mod real;
 
 use std::fmt::Debug;

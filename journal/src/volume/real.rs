@@ -9,6 +9,7 @@ use parking_lot::RwLock;
 use rustix::fs::OFlags;
 use uuid::Uuid;
 
+use super::descriptor::{Descriptor, PROCESS};
 use super::{Access, File, Volume};
 
 /// O_DIRECT wants positions, lengths and buffers to be multiples of this.
@@ -40,15 +41,16 @@ impl RealVolume {
 
 impl Volume for RealVolume {
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn File>> {
-        let file = fs::OpenOptions::new()
+        let mut options = fs::OpenOptions::new();
+        options
             .read(true)
             .write(access != Access::Read)
             .create(access == Access::WriteOrCreate)
             .create_new(matches!(access, Access::CreateNew | Access::CreatePrivate))
             .mode(if access == Access::CreatePrivate { 0o600 } else { 0o666 })
             // An ordinary open can get an NFS delegation, which blocks a takeover while this host is cut off.
-            .custom_flags(if self.direct { OFlags::DIRECT.bits() as i32 } else { 0 })
-            .open(path)?;
+            .custom_flags(if self.direct { OFlags::DIRECT.bits() as i32 } else { 0 });
+        let file = Descriptor::open(&PROCESS, path, options)?;
         Ok(if self.direct { Box::new(DirectFile(RwLock::new(file))) } else { Box::new(LocalFile(file)) })
     }
 
@@ -102,14 +104,14 @@ impl Volume for RealVolume {
 }
 
 #[derive(Debug)]
-struct LocalFile(fs::File);
+struct LocalFile(Descriptor);
 
 impl File for LocalFile {
     fn read_at(&self, position: u64, len: usize) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::with_capacity(len);
+        let (file, mut bytes) = (self.0.get()?, Vec::with_capacity(len));
         while bytes.len() < len {
             let at = position + bytes.len() as u64;
-            if rustix::io::retry_on_intr(|| rustix::io::pread(&self.0, rustix::buffer::spare_capacity(&mut bytes), at))?
+            if rustix::io::retry_on_intr(|| rustix::io::pread(&*file, rustix::buffer::spare_capacity(&mut bytes), at))?
                 == 0
             {
                 break;
@@ -120,21 +122,21 @@ impl File for LocalFile {
     }
 
     fn write_at(&self, position: u64, bytes: &[u8]) -> io::Result<()> {
-        self.0.write_all_at(bytes, position)
+        self.0.for_writing()?.write_all_at(bytes, position)
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.0.sync_data()
+        self.0.sync()
     }
 
     fn len_hint(&self) -> io::Result<u64> {
-        Ok(self.0.metadata()?.len())
+        Ok(self.0.get()?.metadata()?.len())
     }
 }
 
 /// The lock keeps a read from running while a write has O_DIRECT cleared.
 #[derive(Debug)]
-struct DirectFile(RwLock<fs::File>);
+struct DirectFile(RwLock<Descriptor>);
 
 impl File for DirectFile {
     fn read_at(&self, position: u64, len: usize) -> io::Result<Vec<u8>> {
@@ -142,8 +144,8 @@ impl File for DirectFile {
         let span = (skip + len).next_multiple_of(BLOCK);
         let mut bytes = vec![0; span + BLOCK];
         let start = bytes.as_ptr().addr().next_multiple_of(BLOCK) - bytes.as_ptr().addr();
-        let file = self.0.read();
-        let mut filled = 0;
+        let descriptor = self.0.read();
+        let (file, mut filled) = (descriptor.get()?, 0);
         while filled < span && filled % BLOCK == 0 {
             let at = position - skip as u64 + filled as u64;
             match rustix::io::retry_on_intr(|| rustix::io::pread(&*file, &mut bytes[start + filled..start + span], at))?
@@ -158,7 +160,8 @@ impl File for DirectFile {
     }
 
     fn write_at(&self, position: u64, bytes: &[u8]) -> io::Result<()> {
-        let file = self.0.write();
+        let descriptor = self.0.write();
+        let file = descriptor.for_writing()?;
         rustix::fs::fcntl_setfl(&*file, OFlags::empty())?;
         let written = file.write_all_at(bytes, position);
         rustix::fs::fcntl_setfl(&*file, OFlags::DIRECT)?;
@@ -166,11 +169,11 @@ impl File for DirectFile {
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.0.read().sync_data()
+        self.0.read().sync()
     }
 
     fn len_hint(&self) -> io::Result<u64> {
-        Ok(self.0.read().metadata()?.len())
+        Ok(self.0.read().get()?.metadata()?.len())
     }
 }
 
