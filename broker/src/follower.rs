@@ -59,6 +59,7 @@ impl Follower {
             // The plane comes first, so that no report is judged by a state older than the one it was made under.
             self.plane.followed(Arc::new(cursor.clone()), purged);
             (self.on_state)(Arc::new(cursor.state().clone()));
+            tracing::debug!(sequence = %cursor.state().head().sequence, "applied");
         }
         (self.on_read)(outcome);
     }

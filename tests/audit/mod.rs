@@ -39,7 +39,7 @@ impl Script {
     }
 }
 
-fn append(log: &mut Log, records: usize) -> bool {
+pub(crate) fn append(log: &mut Log, records: usize) -> bool {
     let mut batches = [Batch::parse(&batch(&vec!["an order"; records]), 1 << 20).expect("a batch")];
     log.append(&mut batches, &Policy::default(), at("12:00:00")).is_ok()
 }

@@ -1,6 +1,7 @@
 //! Brokers on two real Linux NFS clients with default mount options. `lab.sh` boots them; this runs inside.
 
 mod race;
+mod round_trips;
 
 use std::fs;
 use std::path::Path;
@@ -11,7 +12,9 @@ use tenure_journal::Layout;
 use tenure_journal::decision::Evidence;
 
 use crate::failover::zombie_race;
-use crate::harness::{Cluster, Process, Record, Topic, inside, run, setting, source, system, tenure, wait_until};
+use crate::harness::{
+    Cluster, Process, Record, TENURE, Topic, inside, run, setting, source, system, tenure, tool, wait_until,
+};
 
 /// The lab has one slow CPU, so these are as short as it can bear.
 const TIMEOUTS: &str = "[timeouts]\nheartbeat = '500ms'\nsuspect = '2s'\ndead = '4s'\nlease = '4s'\nrenew = '1s'\n\
@@ -28,6 +31,7 @@ fn two_nfs_clients_lose_nothing() {
         let verdict = run(tenure().args(["doctor", "--data", "/mnt/a"])).success();
         assert!(verdict.contains("nfs4") && verdict.contains("will do"), "{verdict}");
 
+        round_trips::stay_within_their_budget();
         race::claims_against_a_running_writer(setting("NFS_CLAIM_RACES", 50));
 
         let mut cluster = Cluster::new(2).with_config(TIMEOUTS);
@@ -52,6 +56,7 @@ fn two_nfs_clients_lose_nothing() {
             acked.extend(zombie_race(&mut cluster, &orders, victim));
         }
         acked.extend(under_load(&mut cluster, &orders));
+        a_broker_that_hears_no_push_follows_the_journal(&cluster);
 
         orders.assert_holds(&acked);
         let history = decisions(&cluster.tenure(&["log", "--json"]).success());
@@ -68,6 +73,27 @@ fn two_nfs_clients_lose_nothing() {
 fn decisions(log: &str) -> Vec<Value> {
     let lines = log.lines().map_while(|line| serde_json::from_str::<Value>(line).ok());
     lines.filter(|line| line.get("rejected").is_none()).collect()
+}
+
+/// It has no network, so no controller reaches it, and it is on the other client, so no file notification does.
+fn a_broker_that_hears_no_push_follows_the_journal(cluster: &Cluster) {
+    let data = cluster[1 - cluster.controller()].data.clone();
+    let mut command = tool("unshare");
+    command.args(["--net", "sh", "-c", "ip link set lo up && exec \"$@\"", "sh", TENURE]);
+    command
+        .args(["broker", "--name", "broker-9", "--data"])
+        .arg(data)
+        .env("RUST_LOG", "info,tenure_broker::follower=debug");
+    let deaf = Process::spawn("the broker with no network", &command);
+    deaf.wait_for_output("started");
+
+    let before = cluster.journal().len();
+    cluster.create_topic("unannounced", 2);
+    let applied = |line: &str| line.split_once("applied sequence=")?.1.parse::<usize>().ok();
+    let decided = cluster.journal().len();
+    assert!(decided > before);
+    wait_until("it to apply the new topic", || deaf.stderr().lines().filter_map(applied).max() >= Some(decided));
+    assert_eq!(cluster.assignment()["brokers"].as_array().unwrap().len(), 2, "it reached the controller");
 }
 
 fn under_load(cluster: &mut Cluster, orders: &Topic) -> Vec<Record> {

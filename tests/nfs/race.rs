@@ -11,13 +11,16 @@ use tenure_journal::volume::RealVolume;
 
 use super::CLIENTS;
 
+/// The two clients' brokers take turns.
+pub(super) fn claimant(epoch: u32) -> Claimant {
+    let name = format!("broker-{}", epoch % 2).parse().unwrap();
+    Claimant { name, incarnation: Incarnation::default(), epoch: LogEpoch(epoch) }
+}
+
 fn claim(epoch: u32) -> LogWriter {
-    let client = epoch as usize % 2;
-    let name = format!("broker-{client}").parse().unwrap();
-    let claimant = Claimant { name, incarnation: Incarnation::default(), epoch: LogEpoch(epoch) };
-    let folder = PathBuf::from(format!("/mnt/{}/race", CLIENTS[client]));
+    let folder = PathBuf::from(format!("/mnt/{}/race", CLIENTS[epoch as usize % 2]));
     let volume = Arc::new(RealVolume::at(folder.parent().unwrap()).unwrap());
-    LogWriter::claim(volume, &folder, &claimant, Tie::SameName, |_| Ok(Vec::new())).unwrap()
+    LogWriter::claim(volume, &folder, &claimant(epoch), Tie::SameName, |_| Ok(Vec::new())).unwrap()
 }
 
 /// Appends until it is fenced, and returns what it could have acknowledged.

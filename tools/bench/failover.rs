@@ -1,68 +1,78 @@
-//! The longest that a client waits for an acknowledgement while a broker goes away: three brokers at their default
-//! timeouts, 12 partitions, and an idempotent producer of 200 records a second whose retry backoff is 20 ms.
+//! The longest that a producer of 200 records a second, over 12 partitions, waits while a broker goes away.
 
 use std::time::Duration;
 
-use crate::harness::{ApiServer, Broker, Cluster};
-use crate::report::{Report, Unit};
+use crate::client::Topics;
+use crate::harness::Signal;
+use crate::report::{Measure, Report};
+use crate::system::{BROKERS, Brokers, System};
 
-/// A signal's name, what sends it, and what brings the broker back.
-type Fault = (&'static str, fn(&mut Broker), fn(&mut Broker));
-type Victim = (&'static str, fn(&Cluster) -> usize);
+const NO_FAULT: Measure = Measure("longest wait with no fault", "ms");
+pub(crate) const KILLED_LEADER: Measure = Measure("longest wait after kill -9 of a leader", "ms");
+pub(crate) const KILLED_CONTROLLER: Measure = Measure("longest wait after kill -9 of the controller", "ms");
+pub(crate) const PAUSED_LEADER: Measure = Measure("longest wait after SIGSTOP of a leader", "ms");
+pub(crate) const PAUSED_CONTROLLER: Measure = Measure("longest wait after SIGSTOP of the controller", "ms");
+pub(crate) const ROLLING_RESTART: Measure = Measure("longest wait in a rolling restart", "ms");
 
-const FAULTS: [Fault; 3] = [
-    ("kill -9", Broker::kill, Broker::start),
-    ("SIGTERM", Broker::drain, Broker::start),
-    ("SIGSTOP", Broker::pause, Broker::resume),
+type Victim = fn(&Brokers) -> usize;
+
+const FAULTS: [(Measure, Signal, Victim); 4] = [
+    (KILLED_LEADER, Signal::KILL, Brokers::follower),
+    (KILLED_CONTROLLER, Signal::KILL, |brokers| brokers.nodes.controller()),
+    (PAUSED_LEADER, Signal::STOP, Brokers::follower),
+    (PAUSED_CONTROLLER, Signal::STOP, |brokers| brokers.nodes.controller()),
 ];
-const VICTIMS: [Victim; 2] = [("a follower", Cluster::follower), ("the controller", Cluster::controller)];
 
-/// φ needs five gaps between beats on a connection, and a client's backoff needs to have worn off.
-const CALM: Duration = Duration::from_secs(6);
+const MOMENT: Duration = Duration::from_millis(500);
+/// Tenure judges silence by a broker's last five heartbeats or more. With fewer, it waits its fixed 10 s.
+const RHYTHM: Duration = Duration::from_secs(6);
 
-pub(crate) fn embedded(report: &mut Report) {
-    measure(report, "Tenure, embedded", Cluster::start(3));
-}
+pub(crate) fn measure(report: &mut Report) {
+    use System::*;
+    for system in System::among(&[Tenure, TenureOnKubernetes, Kafka, KafkaTuned]) {
+        let mut brokers = system.start();
+        let orders = brokers.topics("orders", 12).created();
+        // Kafka's code is compiled as it runs.
+        longest_wait(&orders, 10 * MOMENT, || {});
+        report.sample(NO_FAULT, system, || longest_wait(&orders, MOMENT, || {}));
 
-pub(crate) fn kubernetes(report: &mut Report) {
-    let (api, mut cluster) = (ApiServer::start(), Cluster::new(3));
-    api.attach(&mut cluster);
-    measure(report, "Tenure, Kubernetes", cluster.started());
-}
-
-fn measure(report: &mut Report, system: &str, mut cluster: Cluster) {
-    let orders = cluster.create_topic("orders", 12);
-    let load = orders.load();
-    load.wait_for_progress();
-    report.sample("longest wait in a second with no fault", system, Unit::Milliseconds, || {
-        let since = load.seen().len();
-        std::thread::sleep(Duration::from_secs(1));
-        load.longest_wait(since).as_secs_f64() * 1000.0
-    });
-    let mut acked = load.finish();
-
-    for (signal, inject, heal) in FAULTS {
-        for (role, choose) in VICTIMS {
-            // librdkafka leaves a silent broker only when a request to it times out.
-            let client = if signal == "SIGSTOP" {
-                orders.with("request.timeout.ms", 1000).with("socket.timeout.ms", 1000)
-            } else {
-                orders.clone()
-            };
-            report.sample(&format!("longest wait after {signal} of {role}"), system, Unit::Milliseconds, || {
-                let load = client.load();
-                std::thread::sleep(CALM);
-                let (victim, since) = (choose(&cluster), load.seen().len());
-                inject(&mut cluster[victim]);
-                cluster.settle();
-                load.wait_for_progress();
-                let longest = load.longest_wait(since);
-                heal(&mut cluster[victim]);
-                acked.extend(load.finish());
-                cluster.settle();
-                longest.as_secs_f64() * 1000.0
+        let mut random = fastrand::Rng::with_seed(1);
+        for (measure, signal, choose) in FAULTS {
+            report.sample(measure, system, || {
+                let calm = if signal == Signal::STOP && !system.is_kafka() { RHYTHM } else { MOMENT };
+                // A fault should come at any point between two heartbeats.
+                let (calm, victim) = (calm + Duration::from_millis(random.u64(..2000)), choose(&brokers));
+                let longest = longest_wait(&orders, calm, || brokers.signal(victim, signal));
+                if signal == Signal::STOP {
+                    brokers.signal(victim, Signal::CONT)
+                } else {
+                    brokers.restart(victim)
+                }
+                orders.run("balance");
+                longest
             });
         }
+        report.sample(ROLLING_RESTART, system, || {
+            let longest = longest_wait(&orders, MOMENT, || roll(&mut brokers, &orders));
+            orders.run("balance");
+            longest
+        });
     }
-    orders.assert_holds(&acked);
+}
+
+/// The client ends once all that it sent is acknowledged and read back, so the fault lasts until service resumes.
+fn longest_wait(orders: &Topics, calm: Duration, fault: impl FnOnce()) -> f64 {
+    let producer = orders.spawn("steady").ready();
+    std::thread::sleep(calm);
+    fault();
+    std::thread::sleep(MOMENT);
+    producer.result()["longest_ms"]
+}
+
+fn roll(brokers: &mut Brokers, orders: &Topics) {
+    for node in 0..BROKERS {
+        brokers.signal(node, Signal::TERM);
+        brokers.restart(node);
+        orders.run("sync");
+    }
 }

@@ -1,24 +1,39 @@
-//! `cargo bench --bench brokers -- [GROUP]...` prints a Markdown table. `BENCH_RUNS` sets how many samples a row has.
+//! `cargo bench --bench brokers -- [GROUP]...` measures Tenure and Apache Kafka in turn, and writes a table and a chart.
+//!
+//! `BENCH_RUNS` sets how many samples a figure has. `BENCH_SYSTEMS=tenure,kafka` leaves out the other systems.
 
+mod chart;
+mod client;
+mod control;
+mod disk;
 mod failover;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest of their harness")]
 #[path = "../../tests/harness/mod.rs"]
 mod harness;
-mod idle;
+mod kafka;
 mod placement;
 mod report;
+mod start;
+mod system;
+mod takeover;
+mod targets;
+mod throughput;
 
-use std::process::ExitCode;
+use std::path::Path;
+use std::process::{Command, ExitCode};
 
 use self::report::Report;
 
 type Group = (&'static str, fn(&mut Report));
 
-const GROUPS: [Group; 4] = [
+const GROUPS: [Group; 7] = [
     ("placement", placement::measure),
-    ("idle", idle::measure),
-    ("embedded", failover::embedded),
-    ("kubernetes", failover::kubernetes),
+    ("control", control::measure),
+    ("start", start::measure),
+    ("throughput", throughput::measure),
+    ("large", takeover::large),
+    ("failover", failover::measure),
+    ("wide", takeover::wide),
 ];
 
 fn main() -> ExitCode {
@@ -28,12 +43,21 @@ fn main() -> ExitCode {
         eprintln!("error: {unknown:?} is none of {}", names.join(", "));
         return ExitCode::from(2);
     }
+    let setup =
+        Command::new(harness::source("tests/setup")).args(["kafka-jars", "kubernetes", "bench-client"]).status();
+    assert!(setup.expect("tests/setup").success(), "tests/setup failed");
+
     let mut report = Report::new(harness::setting("BENCH_RUNS", 5));
+    let [table, chart] = ["brokers.md", "brokers.svg"].map(|name| Path::new(env!("CARGO_TARGET_TMPDIR")).join(name));
+    let text = |report: &Report| format!("{report}\n{}", targets::judge(report));
     for (name, measure) in GROUPS {
         if chosen.is_empty() || chosen.iter().any(|word| word == name) {
             measure(&mut report);
+            // A run is long, so one that is broken off still leaves what it has.
+            std::fs::write(&table, text(&report)).expect("a file for the table");
+            std::fs::write(&chart, chart::draw(&report)).expect("a file for the chart");
         }
     }
-    print!("{report}");
+    println!("{}\nThe table is in {}, and the chart in {}.", text(&report), table.display(), chart.display());
     ExitCode::SUCCESS
 }

@@ -5,27 +5,37 @@ use std::time::Instant;
 use tenure_controller::placement::place;
 use tenure_journal::ids::NodeId;
 
-use crate::report::{Report, Unit};
+use crate::report::{Measure, Report};
+use crate::system::System;
 
 type Topics = Vec<Vec<Option<NodeId>>>;
 
 const BROKERS: u32 = 50;
 
+pub(crate) const DEATH: Measure = Measure("placing 100,000 partitions after a broker dies", "ms");
+pub(crate) const NEW_TOPIC: Measure = Measure("placing a new topic among 100,000 partitions", "ms");
+
+const SIZES: [(usize, [Measure; 3]); 2] = [
+    (100_000, [DEATH, Measure("placing 100,000 partitions after a broker joins", "ms"), NEW_TOPIC]),
+    (
+        1_000_000,
+        [
+            Measure("placing 1,000,000 partitions after a broker dies", "ms"),
+            Measure("placing 1,000,000 partitions after a broker joins", "ms"),
+            Measure("placing a new topic among 1,000,000 partitions", "ms"),
+        ],
+    ),
+];
+
 pub(crate) fn measure(report: &mut Report) {
-    for partitions in [100_000, 1_000_000] {
+    for (partitions, measures) in SIZES {
         let brokers: Vec<_> = (0..=BROKERS).map(NodeId).collect();
         let present = &brokers[..BROKERS as usize];
         let topics = balanced(present, partitions);
         let grown = [topics.clone(), vec![vec![None; 75]]].concat();
-        let cases = [
-            ("a broker dies", &present[1..], &topics),
-            ("a broker joins", &brokers, &topics),
-            ("a new topic", present, &grown),
-        ];
-        for (change, brokers, topics) in cases {
-            let name =
-                format!("placing {partitions} partitions in {} topics on {BROKERS} brokers: {change}", partitions / 50);
-            report.sample(&name, "Tenure", Unit::Milliseconds, || {
+        let cases = [(&present[1..], &topics), (&brokers, &topics), (present, &grown)];
+        for (measure, (brokers, topics)) in measures.into_iter().zip(cases) {
+            report.sample(measure, System::Tenure, || {
                 let started = Instant::now();
                 assert!(!place(brokers, topics).is_empty());
                 started.elapsed().as_secs_f64() * 1000.0

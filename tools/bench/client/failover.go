@@ -1,0 +1,104 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// Creates a topic in a cluster that is still starting, and has one record acknowledged.
+func first() result {
+	client := connect(10 * time.Millisecond)
+	createWith(client)
+	check(client.ProduceSync(ctx, record(0, nil)).FirstErr())
+	return finished()
+}
+
+func writeToAll(client *kgo.Client, wanted func(partition int) bool) {
+	var batch []*kgo.Record
+	for n := range *partitions {
+		if wanted(n) {
+			batch = append(batch, record(n, []byte("sweep")))
+		}
+	}
+	check(client.ProduceSync(ctx, batch...).FirstErr())
+}
+
+func every(int) bool { return true }
+
+// Sends 200 records a second until stdin closes, and gives the longest that one waited for its acknowledgement.
+func steady() result {
+	// A client leaves a silent broker only when a request to it times out, here after a second in all.
+	patience := 500 * time.Millisecond
+	client := connect(20*time.Millisecond, kgo.ProduceRequestTimeout(patience), kgo.RequestTimeoutOverhead(patience))
+	writeToAll(client, every)
+	fmt.Println("ready")
+
+	closed := make(chan struct{})
+	go func() {
+		_, err := io.Copy(io.Discard, os.Stdin)
+		check(err)
+		close(closed)
+	}()
+	var longest time.Duration
+	var acknowledged []*kgo.Record
+	writer, ticks := fmt.Sprintf("%d:", time.Now().UnixNano()), time.Tick(5*time.Millisecond)
+	for n := 0; ; n++ {
+		select {
+		case <-closed:
+			check(client.Flush(ctx))
+			readBack(writer, acknowledged)
+			return result{"longest_ms": milliseconds(longest)}
+		case <-ticks:
+		}
+		sent := time.Now()
+		// franz-go runs these one at a time.
+		client.Produce(ctx, record(n, fmt.Append(nil, writer, n)), func(stored *kgo.Record, err error) {
+			check(err)
+			longest, acknowledged = max(longest, time.Since(sent)), append(acknowledged, stored)
+		})
+	}
+}
+
+// A quick failover that loses a record, or stores one twice, is no result.
+func readBack(writer string, acknowledged []*kgo.Record) {
+	unread := map[string]bool{}
+	for _, stored := range acknowledged {
+		unread[string(stored.Value)] = true
+	}
+	client := connect(20*time.Millisecond, kgo.ConsumeTopics(topics()...))
+	lost := time.AfterFunc(time.Minute, func() { log.Fatal("an acknowledged record was not read back") })
+	defer lost.Stop()
+	for len(unread) > 0 {
+		for read := range client.PollFetches(ctx).RecordsAll() {
+			value := string(read.Value)
+			if strings.HasPrefix(value, writer) && !unread[value] {
+				log.Fatalf("%s is stored twice", value)
+			}
+			delete(unread, value)
+		}
+	}
+}
+
+// Writes to every partition, reads the id of a broker that has just been killed, and writes to each that it led.
+func sweep() result {
+	// Metadata this large is costly to serve, so the backoff is that of Kafka's Java client.
+	client := connect(100*time.Millisecond, kgo.MaxBufferedRecords(*partitions))
+	writeToAll(client, every)
+	var before []int32
+	until(pollInterval(), func() (err error) {
+		before, err = leaders(client)
+		return err
+	})
+	fmt.Println("ready")
+	var victim int32
+	_, err := fmt.Scan(&victim)
+	check(err)
+	writeToAll(client, func(n int) bool { return before[n] == victim })
+	return finished()
+}

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const recordBytes = 1024
+
+// Sends records of 1 KiB, with the buffer and the linger of Kafka's Java client.
+func produce() result {
+	client := connect(100*time.Millisecond, kgo.MaxBufferedRecords(32<<20/recordBytes), kgo.ProducerLinger(5*time.Millisecond))
+	writeToAll(client, every)
+	value, name := []byte(rand.Text()), topicNumber(0)
+	value = slices.Repeat(value, recordBytes)[:recordBytes]
+
+	waits, started := make([]time.Duration, 0, *records), time.Now()
+	acknowledged := func(stored *kgo.Record, err error) {
+		check(err)
+		waits = append(waits, time.Since(stored.Context.Value(dueKey{}).(time.Time)))
+	}
+	// Records fall due a millisecond's worth at a time, and one that the client sends late has been waiting since then.
+	burst := max(*rate/1000, 1)
+	if *rate == 0 {
+		burst = 1000
+	}
+	for n := 0; n < *records; {
+		due := time.Now()
+		if *rate > 0 {
+			due = started.Add(time.Duration(n) * time.Second / time.Duration(*rate))
+			time.Sleep(time.Until(due))
+		}
+		stamped := context.WithValue(ctx, dueKey{}, due)
+		for end := min(n+burst, *records); n < end; n++ {
+			client.Produce(stamped, &kgo.Record{Topic: name, Partition: int32(n % *partitions), Value: value}, acknowledged)
+		}
+	}
+	check(client.Flush(ctx))
+	seconds := time.Since(started).Seconds()
+	slices.Sort(waits)
+	return result{"seconds": seconds, "p99_ms": milliseconds(waits[len(waits)*99/100])}
+}
+
+type dueKey struct{}
+
+// Reads that many records from the start of the topic.
+func consume() result {
+	client, started := connect(100*time.Millisecond, kgo.ConsumeTopics(topics()...)), time.Now()
+	for read := 0; read < *records; {
+		fetches := client.PollFetches(ctx)
+		check(fetches.Err())
+		read += fetches.NumRecords()
+	}
+	return result{"seconds": time.Since(started).Seconds()}
+}
