@@ -39,7 +39,7 @@ impl Config {
     pub fn read(path: &Path) -> Result<Self, StartError> {
         let bad = |problem: String| StartError::Config { path: path.to_owned(), problem };
         let text = std::fs::read_to_string(path).map_err(|error| bad(error.to_string()))?;
-        let config: Self = toml::from_str(&text).map_err(|error| bad(error.to_string()))?;
+        let config: Self = toml::from_str(&text).map_err(|error| bad(explain(&error, &text)))?;
         config.timeouts.problem().map_or(Ok(()), |problem| Err(bad(format!("in [timeouts], {problem}"))))?;
         config.groups.problem().map_or(Ok(()), |problem| Err(bad(format!("in [groups], {problem}"))))?;
         Ok(config)
@@ -48,5 +48,50 @@ impl Config {
     /// What the operator and `tenure apply` must share with the controller.
     pub fn rules(&self) -> topics::Rules {
         topics::Rules { purge_delay: self.topics.purge_delay, max_partitions: self.api.max_partitions.get() }
+    }
+}
+
+/// The error, with its place in `text`. Of a bad size, `ByteSize` says only that it expected a "parsable string" or an
+/// "integer overflow", so those words give way to the cause.
+fn explain(error: &toml::de::Error, text: &str) -> String {
+    let (whole, message) = (error.to_string(), error.message());
+    let is_size = message.ends_with("expected parsable string") || message.ends_with("expected integer overflow");
+    let Some(value) = error.span().and_then(|span| text.get(span)).filter(|_| is_size) else { return whole };
+    let cause = size_problem(value.trim_matches(['"', '\'']));
+    let hint = "give a number of bytes, or a number and a unit such as \"128 MiB\"";
+    whole.replace(message, &format!("{value} is not a size: {cause}; {hint}"))
+}
+
+fn size_problem(size: &str) -> String {
+    let (number, unit) = size.split_at(size.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(size.len()));
+    match unit.trim_start() {
+        _ if size.starts_with('-') => "it is negative".into(),
+        _ if number.parse::<f64>().is_err() => "it does not start with a number".into(),
+        "" => "it has no unit".into(),
+        unit => format!("{unit:?} is not a unit"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bad_size_is_refused_with_its_key_and_its_cause() {
+        for (section, key) in [("storage", "free_space_floor"), ("api", "max_request_size")] {
+            for (value, cause) in [
+                ("\"lots\"", "it does not start with a number"),
+                ("''", "it does not start with a number"),
+                ("'8 megs'", "\"megs\" is not a unit"),
+                ("'1.5'", "it has no unit"),
+                ("'-8 MiB'", "it is negative"),
+                ("-1", "it is negative"),
+            ] {
+                let text = format!("[{section}]\n{key} = {value}");
+                let message = explain(&toml::from_str::<Config>(&text).unwrap_err(), &text);
+                assert!(message.contains(key), "{message}");
+                assert!(message.contains(&format!("{value} is not a size: {cause};")), "{message}");
+            }
+        }
     }
 }
