@@ -4,11 +4,11 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tenure_controller::catalog::{Catalog, CatalogError, TopicEdit, TopicListing, TopicObject};
+use tenure_controller::catalog::{Catalog, CatalogError, NewTopic, TopicEdit, TopicListing, TopicObject};
 use tenure_controller::lease::{Lease, LeaseRecord, LeaseStore, LeaseUnavailable, LeaseVersion};
 use tenure_controller::users::{UserObject, UserSpec};
-use tenure_journal::decision::{Origin, TopicConfig};
-use tenure_journal::ids::{ControllerEpoch, TopicName};
+use tenure_journal::decision::Origin;
+use tenure_journal::ids::ControllerEpoch;
 use tenure_journal::sim::{self, chance, millis, pick};
 
 use super::World;
@@ -126,7 +126,7 @@ impl Catalog for SimApi {
         Box::new(deliver)
     }
 
-    fn create_topic(&self, _: &TopicName, _: u32, _: &TopicConfig, _: &str) -> Result<(), CatalogError> {
+    fn create_topic(&self, _: &NewTopic, _: &str) -> Result<(), CatalogError> {
         read_only()
     }
 

@@ -9,11 +9,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use tenure_controller::catalog::resource::{Resource, names_for};
-use tenure_controller::catalog::{BROKER_MANAGER, Catalog, CatalogError, KafkaUser, TopicEdit, TopicListing};
+use tenure_controller::catalog::{BROKER_MANAGER, Catalog, CatalogError, KafkaUser, NewTopic, TopicEdit, TopicListing};
 use tenure_controller::topics::KafkaTopic;
 use tenure_controller::users::{UserObject, UserSpec};
-use tenure_journal::decision::{Origin, TopicConfig};
-use tenure_journal::ids::TopicName;
+use tenure_journal::decision::Origin;
 
 use crate::connection::{Connection, answered, describe};
 use crate::resources::{self, Kind, written_by};
@@ -150,16 +149,11 @@ impl Catalog for ResourceCatalog {
         Box::new(guard)
     }
 
-    fn create_topic(
-        &self,
-        name: &TopicName,
-        partitions: u32,
-        config: &TopicConfig,
-        principal: &str,
-    ) -> Result<(), CatalogError> {
+    fn create_topic(&self, new: &NewTopic, principal: &str) -> Result<(), CatalogError> {
+        let name = &new.name;
         self.wait(async {
             for resource in names_for(name.as_str()) {
-                let topic = KafkaTopic::requested(resource.clone(), name, partitions, config, principal);
+                let topic = KafkaTopic::requested(resource.clone(), new, principal);
                 match self.create(Kind::Topic, &topic).await {
                     Err(CatalogError::Exists(_)) => {}
                     created => return created,

@@ -9,13 +9,12 @@ use std::{fs, io, thread};
 use crossbeam_channel::{Receiver, Sender};
 use serde::{Deserialize, Serialize};
 use tenure_journal::Layout;
-use tenure_journal::decision::{Origin, TopicConfig};
-use tenure_journal::ids::TopicName;
+use tenure_journal::decision::Origin;
 use tenure_journal::volume::{Access, Volume};
 use uuid::Uuid;
 
 use super::resource::{Resource, names_for};
-use super::{Catalog, CatalogError, Deletion, KafkaUser, TopicEdit, TopicListing};
+use super::{Catalog, CatalogError, Deletion, KafkaUser, NewTopic, TopicEdit, TopicListing};
 use crate::topics::KafkaTopic;
 use crate::users::{UserObject, UserSpec};
 
@@ -186,18 +185,13 @@ impl Catalog for FileCatalog {
         Box::new(guard)
     }
 
-    fn create_topic(
-        &self,
-        name: &TopicName,
-        partitions: u32,
-        config: &TopicConfig,
-        principal: &str,
-    ) -> Result<(), CatalogError> {
+    fn create_topic(&self, new: &NewTopic, principal: &str) -> Result<(), CatalogError> {
+        let name = &new.name;
         self.edit(super::BROKER_MANAGER, |contents| {
             let claimed = contents.topics.values().any(|topic| topic.topic_name() == name.as_str());
             let free = names_for(name.as_str()).into_iter().find(|free| !contents.topics.contains_key(free));
             let resource = free.filter(|_| !claimed).ok_or_else(|| CatalogError::Exists(format!("topic {name}")))?;
-            let topic = KafkaTopic::requested(resource.clone(), name, partitions, config, principal);
+            let topic = KafkaTopic::requested(resource.clone(), new, principal);
             contents.topics.insert(resource, topic);
             Ok(())
         })
@@ -259,7 +253,7 @@ mod tests {
                 break listing;
             }
         };
-        let create = |name: &str| open(&folder).create_topic(&name.parse().unwrap(), 1, &TopicConfig::new(), "User:a");
+        let create = |name: &str| open(&folder).create_topic(&NewTopic::plain(name.parse().unwrap(), 1), "User:a");
         thread::scope(|scope| {
             for name in ["a", "b", "c", "Orders_v2"] {
                 scope.spawn(move || create(name).unwrap());
@@ -290,7 +284,7 @@ mod tests {
         for broken in ["", "{}", "{\"revision\":"] {
             fs::write(catalog.path(), broken).unwrap();
             assert!(catalog.read_if_changed(&mut Vec::new()).is_err());
-            assert!(catalog.create_topic(&"a".parse().unwrap(), 1, &TopicConfig::new(), "").is_err());
+            assert!(catalog.create_topic(&NewTopic::plain("a".parse().unwrap(), 1), "").is_err());
             assert_eq!(fs::read_to_string(catalog.path()).unwrap(), broken);
         }
     }

@@ -54,6 +54,21 @@ pub struct TopicListing {
     pub deletions: Vec<Deletion>,
 }
 
+/// A topic that an admin request asks for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NewTopic {
+    pub name: TopicName,
+    pub partitions: u32,
+    pub config: TopicConfig,
+}
+
+impl NewTopic {
+    /// With the default config.
+    pub fn plain(name: TopicName, partitions: u32) -> Self {
+        Self { name, partitions, config: TopicConfig::new() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum TopicEdit {
     Partitions(u32),
@@ -81,13 +96,7 @@ pub trait Catalog: Send + Sync {
     /// is dropped. Returns at once, and never gives up.
     fn watch_topics(&self, deliver: Box<dyn Fn(Arc<TopicListing>) + Send + Sync>) -> Box<dyn Send>;
 
-    fn create_topic(
-        &self,
-        name: &TopicName,
-        partitions: u32,
-        config: &TopicConfig,
-        principal: &str,
-    ) -> Result<(), CatalogError>;
+    fn create_topic(&self, new: &NewTopic, principal: &str) -> Result<(), CatalogError>;
 
     /// `topic` is the journal's record of the object that holds the topic.
     fn edit_topic(&self, topic: &Origin, edit: &TopicEdit, principal: &str) -> Result<(), CatalogError>;

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tenure_journal::decision::{Origin, TopicConfig};
-use tenure_journal::ids::{PartitionIndex, TopicName};
+use tenure_journal::decision::Origin;
+use tenure_journal::ids::PartitionIndex;
 
 use crate::catalog::resource::{Metadata, Resource};
-use crate::catalog::{Deletion, TopicEdit, TopicObject};
+use crate::catalog::{Deletion, NewTopic, TopicEdit, TopicObject};
 
 pub mod annotation {
     /// The topic that the resource holds, or is to adopt.
@@ -84,12 +84,12 @@ fn spelled(value: &Value) -> String {
 
 impl KafkaTopic {
     /// What CreateTopics asks for.
-    pub fn requested(name: String, topic: &TopicName, partitions: u32, config: &TopicConfig, principal: &str) -> Self {
+    pub fn requested(name: String, new: &NewTopic, principal: &str) -> Self {
         let spec = TopicSpec {
-            topic_name: (name != topic.as_str()).then(|| topic.to_string()),
-            partitions: Some(partitions.into()),
+            topic_name: (name != new.name.as_str()).then(|| new.name.to_string()),
+            partitions: Some(new.partitions.into()),
             replicas: None,
-            config: config.iter().map(|(key, value)| (key.clone(), value.as_str().into())).collect(),
+            config: new.config.iter().map(|(key, value)| (key.clone(), value.as_str().into())).collect(),
         };
         let mut metadata = Metadata { name, ..Metadata::default() };
         metadata.attribute_next_generation(principal);

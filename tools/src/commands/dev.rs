@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
-use tenure_controller::catalog::{Catalog, CatalogError, FileCatalog};
+use tenure_controller::catalog::{Catalog, CatalogError, FileCatalog, NewTopic};
 use tenure_journal::decision::Health;
 use tenure_journal::ids::{NodeId, TopicName};
 use tenure_journal::state::{ClusterState, Service};
@@ -167,7 +167,7 @@ impl Cluster<'_> {
         })?;
         let catalog = FileCatalog::new(volume, layout);
         for (name, partitions) in &args.topics {
-            match catalog.create_topic(name, *partitions, &BTreeMap::new(), "tenure dev") {
+            match catalog.create_topic(&NewTopic::plain(name.clone(), *partitions), "tenure dev") {
                 Ok(()) | Err(CatalogError::Exists(_)) => {}
                 Err(error) => bail!("cannot create {name}: {error}"),
             }

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 use parking_lot::Mutex;
-use tenure_controller::catalog::{Catalog, CatalogError, TopicEdit};
-use tenure_journal::decision::TopicConfig;
+use tenure_controller::catalog::{Catalog, CatalogError, NewTopic, TopicEdit};
 use tenure_journal::ids::TopicName;
 use tenure_journal::state::{ClusterState, Topic};
 use tokio::sync::Semaphore;
@@ -37,7 +36,7 @@ impl Default for CatalogCalls {
 
 #[derive(Clone)]
 pub(super) enum Change {
-    Create { name: TopicName, partitions: u32, config: TopicConfig },
+    Create(NewTopic),
     Edit(Arc<Topic>, TopicEdit),
     Delete(Arc<Topic>),
 }
@@ -45,7 +44,7 @@ pub(super) enum Change {
 impl Change {
     fn write(&self, catalog: &dyn Catalog, principal: &str) -> Result<(), CatalogError> {
         match self {
-            Self::Create { name, partitions, config } => catalog.create_topic(name, *partitions, config, principal),
+            Self::Create(new) => catalog.create_topic(new, principal),
             Self::Edit(topic, edit) => catalog.edit_topic(&topic.origin, edit, principal),
             Self::Delete(topic) => catalog.delete_topic(&topic.origin, principal),
         }
@@ -55,7 +54,7 @@ impl Change {
         let is_led = |topic: &Topic| topic.partitions.iter().all(|led| led.leader.is_some());
         let live = |topic: &Topic| state.topic(topic.id).filter(|topic| !topic.is_deleted());
         match self {
-            Self::Create { name, .. } => state.topic_named(name.as_str()).is_some_and(|topic| is_led(topic)),
+            Self::Create(new) => state.topic_named(new.name.as_str()).is_some_and(|topic| is_led(topic)),
             Self::Delete(topic) => live(topic).is_none(),
             Self::Edit(topic, edit) => live(topic).is_none_or(|topic| match edit {
                 TopicEdit::Partitions(count) => topic.partition_count() >= *count && is_led(topic),
@@ -157,7 +156,7 @@ pub(super) async fn auto_create(cx: &Context, names: Vec<TopicName>) {
         }
         let cx = cx.clone();
         creations.push(tokio::spawn(async move {
-            let change = Change::Create { name: name.clone(), partitions, config: TopicConfig::new() };
+            let change = Change::Create(NewTopic::plain(name.clone(), partitions));
             match write(&cx, change.clone(), Instant::now() + DEFAULT_WAIT).await {
                 Err(failure) if failure.error != ResponseError::TopicAlreadyExists => {
                     tracing::warn!(topic = %name, "cannot create a topic that a client asked for: {}", failure.message);

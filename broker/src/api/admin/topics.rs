@@ -14,7 +14,7 @@ use kafka_protocol::messages::{
     CreatePartitionsRequest, CreatePartitionsResponse, CreateTopicsRequest, CreateTopicsResponse, DeleteTopicsRequest,
     DeleteTopicsResponse,
 };
-use tenure_controller::catalog::TopicEdit;
+use tenure_controller::catalog::{NewTopic, TopicEdit};
 use tenure_controller::topics::config::KEYS;
 use tenure_journal::decision::TopicConfig;
 use tenure_journal::ids::{TopicId, TopicName};
@@ -87,7 +87,7 @@ pub(super) async fn create(cx: Context, request: CreateTopicsRequest) -> CreateT
         let (code, message) = status(&outcome);
         let mut result =
             CreatableTopicResult::default().with_name(asked.name).with_error_code(code).with_error_message(message);
-        let Ok(Change::Create { name, partitions, config }) = outcome else { return result };
+        let Ok(Change::Create(NewTopic { name, partitions, config })) = outcome else { return result };
         result.topic_id = state.topic_named(name.as_str()).map(|topic| topic.id.0).unwrap_or_default();
         if !cx.allows(Operation::DescribeConfigs, Resource::Topic(name.as_str())) {
             return result.with_topic_config_error_code(ResponseError::TopicAuthorizationFailed.code());
@@ -123,7 +123,7 @@ fn creation(cx: &Context, state: &ClusterState, room: &mut Room, asked: &Creatab
     };
     let config: TopicConfig = configs::settings(asked.configs.iter().map(|entry| (&entry.name, &entry.value)))?;
     room.take(0, partitions)?;
-    Ok(Change::Create { name, partitions, config })
+    Ok(Change::Create(NewTopic { name, partitions, config }))
 }
 
 pub(super) async fn expand(cx: Context, request: CreatePartitionsRequest) -> CreatePartitionsResponse {
