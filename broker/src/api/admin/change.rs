@@ -1,6 +1,6 @@
 //! Writes changes to the catalog, and waits until this broker has applied what the controller made of them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +13,9 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{Context, Failure, Outcome};
+
+/// The most items that one request may change. Each is a write to the catalog.
+const MAX_CHANGES: usize = 10_000;
 
 /// The wait of a request that names none, and the longest that one may name.
 const DEFAULT_WAIT: Duration = Duration::from_secs(10);
@@ -76,6 +79,24 @@ impl From<CatalogError> for Failure {
         };
         Self::new(code, error)
     }
+}
+
+/// Plans the change that each item asks for. Items that name the same thing are all refused, as in Kafka.
+pub(super) fn plan_each<'a, Item, Key: Ord>(
+    items: &'a [Item],
+    key: impl Fn(&'a Item) -> Key,
+    mut plan: impl FnMut(&'a Item) -> Outcome<Change>,
+) -> Vec<Outcome<Change>> {
+    if items.len() > MAX_CHANGES {
+        let why = format_args!("one request may change at most {MAX_CHANGES} topics");
+        return vec![Err(Failure::new(ResponseError::PolicyViolation, why)); items.len()];
+    }
+    let mut repeated = BTreeMap::new();
+    for item in items {
+        repeated.entry(key(item)).and_modify(|repeated| *repeated = true).or_insert(false);
+    }
+    let twice = || Err(Failure::new(ResponseError::InvalidRequest, "the request names it more than once"));
+    items.iter().map(|item| if repeated[&key(item)] { twice() } else { plan(item) }).collect()
 }
 
 /// How long to wait for the controller, given a request's `timeout_ms`.

@@ -1,6 +1,5 @@
 //! CreateTopics, CreatePartitions and DeleteTopics.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
@@ -20,13 +19,10 @@ use tenure_journal::decision::TopicConfig;
 use tenure_journal::ids::{TopicId, TopicName};
 use tenure_journal::state::{ClusterState, Topic};
 
-use super::change::{Change, commit, patience};
+use super::change::{Change, commit, patience, plan_each};
 use super::{
     Context, Failure, Operation, Outcome, Resource, configs, require, require_on_topic_or_cluster, status, text,
 };
-
-/// The most items that one request may change. Each is a write to the catalog.
-const MAX_CHANGES: usize = 10_000;
 
 /// The partitions that may still be added to the cluster.
 pub(super) struct Room {
@@ -55,24 +51,6 @@ impl Room {
             Ok(())
         }
     }
-}
-
-/// Plans the change that each item asks for. Items that name the same thing are all refused, as in Kafka.
-pub(super) fn plan_each<'a, Item, Key: Ord>(
-    items: &'a [Item],
-    key: impl Fn(&'a Item) -> Key,
-    mut plan: impl FnMut(&'a Item) -> Outcome<Change>,
-) -> Vec<Outcome<Change>> {
-    if items.len() > MAX_CHANGES {
-        let why = format_args!("one request may change at most {MAX_CHANGES} topics");
-        return vec![Err(Failure::new(ResponseError::PolicyViolation, why)); items.len()];
-    }
-    let mut repeated = BTreeMap::new();
-    for item in items {
-        repeated.entry(key(item)).and_modify(|repeated| *repeated = true).or_insert(false);
-    }
-    let twice = || Err(Failure::new(ResponseError::InvalidRequest, "the request names it more than once"));
-    items.iter().map(|item| if repeated[&key(item)] { twice() } else { plan(item) }).collect()
 }
 
 pub(super) async fn create(cx: Context, request: CreateTopicsRequest) -> CreateTopicsResponse {
