@@ -69,6 +69,22 @@ pub(crate) struct Source {
     format: Format,
 }
 
+#[derive(Debug, clap::Args)]
+pub(crate) struct Stretch {
+    /// Start at this sequence number, time or age
+    #[arg(long, value_name = "POINT")]
+    since: Option<Point>,
+    /// End at this sequence number, time or age
+    #[arg(long, value_name = "POINT")]
+    until: Option<Point>,
+}
+
+impl Stretch {
+    pub(crate) fn ends(&self) -> [Option<&Point>; 2] {
+        [self.since.as_ref(), self.until.as_ref()]
+    }
+}
+
 impl Format {
     /// Runs a command, and turns what became of it into messages and an exit status.
     pub(crate) fn answer(self, command: impl FnOnce(&mut Output) -> Outcome) -> ExitCode {

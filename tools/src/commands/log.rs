@@ -2,16 +2,12 @@
 
 use std::process::ExitCode;
 
-use crate::audit::{self, Point, Source};
+use crate::audit::{self, Source, Stretch};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// Start at this sequence number, time or age
-    #[arg(long, value_name = "POINT")]
-    since: Option<Point>,
-    /// End at this sequence number, time or age
-    #[arg(long, value_name = "POINT")]
-    until: Option<Point>,
+    #[command(flatten)]
+    stretch: Stretch,
     /// Keep printing decisions as they are made
     #[arg(long, short, conflicts_with = "until")]
     follow: bool,
@@ -21,6 +17,6 @@ pub(crate) struct Args {
     source: Source,
 }
 
-pub(crate) fn run(Args { since, until, follow, filter, source }: Args) -> ExitCode {
-    source.answer(|history, out| audit::log::print(history, [since.as_ref(), until.as_ref()], &filter, follow, out))
+pub(crate) fn run(Args { stretch, follow, filter, source }: Args) -> ExitCode {
+    source.answer(|history, out| audit::log::print(history, stretch.ends(), &filter, follow, out))
 }
