@@ -56,11 +56,16 @@ impl Connection {
         &self.namespace
     }
 
-    /// Blocks on a request. The error is the lack of an answer in time.
+    /// Blocks on a request, as [`within`] waits for it.
     pub(crate) fn wait<T>(&self, patience: Duration, request: impl Future<Output = T>) -> Result<T, String> {
-        let answer = self.runtime.block_on(async { tokio::time::timeout(patience, request).await });
-        answer.map_err(|_| format!("the API server did not answer within {patience:?}"))
+        self.runtime.block_on(within(patience, request))
     }
+}
+
+/// The error is the lack of an answer in time.
+pub(crate) async fn within<T>(patience: Duration, request: impl Future<Output = T>) -> Result<T, String> {
+    let answer = tokio::time::timeout(patience, request).await;
+    answer.map_err(|_| format!("the API server did not answer within {patience:?}"))
 }
 
 /// The API server's own words, or the root cause of not reaching it.

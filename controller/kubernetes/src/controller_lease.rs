@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1 as api;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use kube::api::{Patch, PatchParams};
+use kube::api::Patch;
 use kube::{Api, ResourceExt};
 use serde_json::json;
 use tenure_controller::catalog::BROKER_MANAGER;
@@ -12,7 +12,7 @@ use tenure_controller::lease::{Holder, Lease, LeaseRecord, LeaseStore, LeaseUnav
 use tenure_journal::ids::{ControllerEpoch, WallTime};
 
 use crate::connection::{Connection, answered, describe};
-use crate::resources::written_by;
+use crate::resources::{patched_by, written_by};
 
 pub(crate) const NAME: &str = "tenure-controller";
 const ADDRESS: &str = "kafka.tenure.dev/control-address";
@@ -84,8 +84,7 @@ impl LeaseStore for ControllerLease {
                 Some(LeaseVersion(version)) => {
                     let patch =
                         json!({"metadata": {"resourceVersion": version, "annotations": annotations}, "spec": spec});
-                    let params = PatchParams { field_manager: Some(BROKER_MANAGER.into()), ..PatchParams::default() };
-                    self.api.patch(NAME, &params, &Patch::Merge(patch)).await
+                    self.api.patch(NAME, &patched_by(BROKER_MANAGER), &Patch::Merge(patch)).await
                 }
                 None => {
                     let mut annotations = annotations;

@@ -7,6 +7,7 @@
 mod catalog;
 mod connection;
 mod controller_lease;
+mod definitions;
 pub mod leases;
 pub mod operator;
 mod peers;
@@ -19,7 +20,7 @@ use tenure_controller::Platform;
 use tenure_controller::peers::NoPeers;
 
 pub use connection::{ConnectError, Connection};
-pub use resources::crds;
+pub use definitions::crds;
 
 /// What a broker takes from Kubernetes. `service` is the brokers' headless Service.
 pub fn platform(connection: &Connection, service: Option<&str>) -> Platform {

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
-use kube::api::{DynamicObject, Patch, PatchParams};
+use kube::api::{DynamicObject, Patch};
 use kube::{Api, ResourceExt};
 use serde_json::json;
 use tenure_controller::catalog::reconcile::Topics;
@@ -70,8 +70,14 @@ async fn write(api: &Api<DynamicObject>, object: &DynamicObject, topic: &KafkaTo
     }
     // The version keeps this from overwriting an annotation that someone has just set in order to adopt.
     let metadata = json!({"resourceVersion": object.resource_version(), "annotations": {annotation::TOPIC_ID: id}});
-    let params = PatchParams { field_manager: Some(OPERATOR_MANAGER.into()), ..PatchParams::default() };
-    match api.patch(&topic.metadata.name, &params, &Patch::Merge(json!({"metadata": metadata}))).await {
+    match api
+        .patch(
+            &topic.metadata.name,
+            &resources::patched_by(OPERATOR_MANAGER),
+            &Patch::Merge(json!({"metadata": metadata})),
+        )
+        .await
+    {
         Ok(annotated) => resources::write_status(api, &annotated, &topic.status).await,
         Err(error) if answered(&error, 409) || answered(&error, 404) => Ok(()),
         Err(error) => Err(describe(&error)),

@@ -1,81 +1,22 @@
-//! `tenure lease agent` and `tenure lease watch`: liveness of any host, by the rules of the controller's election.
+//! Tells what becomes of every Lease in a namespace.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::str::FromStr;
+use std::fmt;
 use std::time::Duration;
-use std::{fmt, thread};
 
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use kube::api::{ListParams, Patch, PatchParams};
+use kube::api::ListParams;
 use kube::runtime::watcher;
 use kube::{Api, ResourceExt};
-use serde_json::json;
-use tenure_controller::catalog::resource::is_object_name;
 use tenure_controller::lease::Observer;
 use tokio::time::Instant;
 
-use crate::connection::{Connection, describe};
-use crate::{controller_lease, watch};
+use crate::connection::{Connection, describe, within};
+use crate::watch;
 
-const RENEW: Duration = Duration::from_secs(2);
-const DURATION: Duration = Duration::from_secs(6);
 /// An API server that is slower than this may be holding up renewals too.
 const PATIENCE: Duration = Duration::from_secs(1);
-
-/// A host name that, in lower case, can name a Lease.
-#[derive(Clone, Debug)]
-pub struct Host(String);
-
-impl Host {
-    fn lease(&self) -> String {
-        self.0.trim_end_matches('.').to_ascii_lowercase()
-    }
-}
-
-impl FromStr for Host {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let host = Self(text.into());
-        match host.lease().as_str() {
-            controller_lease::NAME => Err("that Lease is the brokers' own"),
-            name if is_object_name(name) => Ok(host),
-            _ => Err("use up to 253 letters, digits, '-' and '.', as in a host name"),
-        }
-    }
-}
-
-/// Renews a host's Lease for ever. It blocks.
-pub fn keep(connection: &Connection, host: &Host) -> ! {
-    let (name, host) = (&host.lease(), &host.0);
-    let api: Api<Lease> = Api::namespaced(connection.client.clone(), &connection.namespace);
-    let params = PatchParams::apply("tenure-lease-agent").force();
-    let mut renewing = false;
-    loop {
-        let due = Instant::now() + RENEW;
-        let lease = Patch::Apply(json!({
-            "apiVersion": "coordination.k8s.io/v1",
-            "kind": "Lease",
-            "metadata": {"name": name},
-            "spec": {
-                "holderIdentity": host,
-                "leaseDurationSeconds": DURATION.as_secs(),
-                "renewTime": MicroTime(jiff::Timestamp::now()),
-            },
-        }));
-        let renewed = connection.wait(RENEW, api.patch(name, &params, &lease));
-        let renewed = renewed.and_then(|answer| answer.map_err(|error| describe(&error)));
-        match &renewed {
-            Ok(_) if renewing => {}
-            Ok(_) => tracing::info!("renewing the Lease {name} every {RENEW:?}"),
-            Err(problem) => tracing::warn!("cannot renew the Lease {name}, and will try again: {problem}"),
-        }
-        renewing = renewed.is_ok();
-        thread::sleep(due.saturating_duration_since(Instant::now()));
-    }
-}
 
 /// What became of a Lease.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -143,10 +84,8 @@ impl Tracked {
 
 /// A watch that hangs is as silent as a dead host, so a Lease expires only if a fresh list shows it unchanged.
 async fn excuse_unconfirmed(api: &Api<Lease>, tracked: &mut BTreeMap<String, Tracked>, now: Duration) {
-    let listed = match tokio::time::timeout(PATIENCE, api.list(&ListParams::default())).await {
-        Ok(listed) => listed.map_err(|error| describe(&error)),
-        Err(_) => Err(format!("the API server did not answer within {PATIENCE:?}")),
-    };
+    let listed = within(PATIENCE, api.list(&ListParams::default())).await;
+    let listed = listed.and_then(|answer| answer.map_err(|error| describe(&error)));
     let listed = listed.inspect_err(|problem| tracing::warn!("cannot tell whether a Lease has expired: {problem}"));
     let specs: BTreeMap<_, _> = listed.iter().flatten().map(|lease| (lease.name_any(), lease.spec.as_ref())).collect();
     for (name, known) in tracked {

@@ -1,0 +1,70 @@
+//! The CustomResourceDefinitions, derived from the types that the resources are read into.
+
+use kube::api::ApiResource;
+use kube::core::schema::{OptionalEnum, StructuralSchemaRewriter};
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde_json::{Value, json};
+use tenure_controller::catalog::resource::{GROUP, Status, VERSION};
+use tenure_controller::topics::{TopicSpec, TopicStatus};
+use tenure_controller::users::{UserSpec, UserStatus};
+
+use crate::operator::{ClusterSpec, ClusterStatus};
+use crate::resources::Kind;
+
+impl Kind {
+    fn definition<Spec: JsonSchema, Detail: JsonSchema>(self, columns: &[(&str, &str, &str)]) -> Value {
+        let ApiResource { kind, plural, .. } = self.resource();
+        let status = [
+            ("Ready", "string", r#".status.conditions[?(@.type=="Ready")].status"#),
+            ("Reason", "string", r#".status.conditions[?(@.type=="Ready")].reason"#),
+            ("Age", "date", ".metadata.creationTimestamp"),
+        ];
+        let column = |(name, kind, path): &(&str, &str, &str)| json!({"name": name, "type": kind, "jsonPath": path});
+        json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": format!("{plural}.{GROUP}")},
+            "spec": {
+                "group": GROUP,
+                "scope": "Namespaced",
+                "names": {"kind": kind, "plural": plural, "singular": kind.to_lowercase(), "categories": ["tenure"]},
+                "versions": [{
+                    "name": VERSION,
+                    "served": true,
+                    "storage": true,
+                    "subresources": {"status": {}},
+                    "additionalPrinterColumns": columns.iter().chain(&status).map(column).collect::<Vec<_>>(),
+                    "schema": {"openAPIV3Schema": {
+                        "type": "object",
+                        "properties": {"spec": schema::<Spec>(), "status": schema::<Status<Detail>>()},
+                    }},
+                }],
+            },
+        })
+    }
+}
+
+/// In the subset of OpenAPI that Kubernetes calls structural.
+fn schema<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::openapi3().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
+    let settings = settings.with_transform(StructuralSchemaRewriter).with_transform(OptionalEnum);
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    schema.remove("title");
+    schema.to_value()
+}
+
+/// The CustomResourceDefinitions, as YAML.
+pub fn crds() -> Result<String, impl std::error::Error + Send + Sync + 'static> {
+    serde_saphyr::to_string_multiple(&[
+        Kind::Topic.definition::<TopicSpec, TopicStatus>(&[
+            ("Topic", "string", ".status.topicName"),
+            ("Partitions", "integer", ".spec.partitions"),
+        ]),
+        Kind::User.definition::<UserSpec, UserStatus>(&[("Authentication", "string", ".spec.authentication.type")]),
+        Kind::Cluster.definition::<ClusterSpec, ClusterStatus>(&[("Brokers", "integer", ".spec.brokers")]),
+    ])
+}
