@@ -1,0 +1,119 @@
+//! `tenure apply` and `tenure delete`: Kubernetes manifests against the embedded catalog, all or nothing.
+
+mod object;
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+use tenure_journal::state::ClusterState;
+
+use self::object::{Body, Object};
+use super::file::stamp;
+use super::{CatalogError, FileCatalog};
+use crate::topics::{self, Rules, Verdict};
+use crate::users::FileSecrets;
+
+const MANAGER: &str = "tenure-apply";
+
+/// The objects of one or more files.
+#[derive(Default)]
+pub struct Manifest {
+    objects: Vec<Object>,
+    labels: BTreeSet<String>,
+}
+
+impl Manifest {
+    /// The size past which a file is refused.
+    pub const MAX_BYTES: u64 = 16 << 20;
+
+    /// Adds the objects in a file of YAML documents, or of JSON.
+    pub fn read(&mut self, text: &str) -> Result<(), String> {
+        let most = Self::MAX_BYTES as usize;
+        // A snippet of the text could show a password.
+        let options = serde_saphyr::options! {
+            with_snippet: false,
+            strict_booleans: true,
+            budget: serde_saphyr::budget! { max_documents: most, max_nodes: most, max_events: most },
+        };
+        let documents: Vec<Value> =
+            serde_saphyr::from_multiple_with_options(text, options).map_err(|error| error.to_string())?;
+        let items = documents.iter().filter(|document| !document.is_null()).flat_map(|document| {
+            let list = document["items"].as_array().filter(|_| document["kind"] == "List");
+            list.map_or(std::slice::from_ref(document), Vec::as_slice)
+        });
+        let before = self.objects.len();
+        for (number, item) in (1..).zip(items) {
+            let object = Object::read(item).map_err(|error| format!("object {number}: {error}"))?;
+            if !self.labels.insert(object.to_string()) {
+                return Err(format!("object {number}: {object} appears twice"));
+            }
+            self.objects.push(object);
+        }
+        if self.objects.len() == before { Err("it holds no objects".into()) } else { Ok(()) }
+    }
+
+    /// Checks each object against `state` as the controller will, then writes them all. Returns a line for each.
+    pub fn apply(
+        &self,
+        catalog: &FileCatalog,
+        state: &ClusterState,
+        rules: &Rules,
+    ) -> Result<Vec<String>, CatalogError> {
+        catalog.edit(MANAGER, |contents| {
+            let (before, mut lines, mut faults) = (contents.topics.clone(), Vec::new(), Vec::new());
+            for object in &self.objects {
+                let outcome = match &object.body {
+                    Body::Topic(spec) => object.put(spec, &mut contents.topics),
+                    Body::User(spec) => {
+                        faults.extend(spec.check().err().map(|fault| format!("{object}: {fault}")));
+                        object.put(&**spec, &mut contents.users)
+                    }
+                    Body::Secret(_) => "stored",
+                };
+                lines.push(format!("{object} {outcome}"));
+            }
+            stamp(&mut contents.topics, &before, MANAGER, &*catalog.volume);
+            for (name, verdict) in contents.topics.keys().zip(topics::verdicts(state, &contents.listing(), rules)) {
+                let label = format!("KafkaTopic {name}");
+                if let (Verdict::Refused(refusal), true) = (verdict, self.labels.contains(&label)) {
+                    faults.push(format!("{label}: {refusal}"));
+                }
+            }
+            if !faults.is_empty() {
+                return Err(CatalogError::Invalid(faults.join("\n")));
+            }
+            let secrets = FileSecrets::new(catalog.volume.clone(), &catalog.layout);
+            for object in &self.objects {
+                let Body::Secret(data) = &object.body else { continue };
+                let stored = data.iter().try_for_each(|(key, value)| secrets.store(&object.name, key, value));
+                stored.map_err(CatalogError::Unavailable)?;
+                // The controller looks at passwords again when the catalog changes.
+                contents.revision = catalog.volume.random_id();
+            }
+            Ok(lines)
+        })
+    }
+
+    /// Removes each object, and returns a line for each. `purge` gives up the topics' data at once.
+    pub fn delete(&self, catalog: &FileCatalog, purge: bool) -> Result<Vec<String>, CatalogError> {
+        let secrets = FileSecrets::new(catalog.volume.clone(), &catalog.layout);
+        catalog.edit(MANAGER, |contents| {
+            let mut lines = Vec::new();
+            for object in &self.objects {
+                let found = match object.body {
+                    Body::Topic(_) => contents.remove_topic(&object.name, purge),
+                    Body::User(_) => contents.users.remove(&object.name).is_some(),
+                    Body::Secret(_) => true,
+                };
+                if !found {
+                    return Err(CatalogError::Missing(object.to_string()));
+                }
+                lines.push(format!("{object} deleted"));
+            }
+            for object in self.objects.iter().filter(|object| matches!(object.body, Body::Secret(_))) {
+                secrets.remove(&object.name).map_err(CatalogError::Unavailable)?;
+            }
+            Ok(lines)
+        })
+    }
+}

@@ -1,0 +1,92 @@
+//! KafkaTopics against the journal, on either platform.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json::json;
+use tenure_journal::decision::TopicConfig;
+use tenure_journal::ids::TopicId;
+use tenure_journal::state::{ClusterState, Topic};
+use tenure_journal::volume::{Access, Volume};
+use tenure_journal::{During, Layout, LogError};
+
+use crate::catalog::TopicListing;
+use crate::topics::{self, KafkaTopic, Rules, Verdict, annotation};
+
+/// In each topic's folder, for people who look there. Nothing in Tenure reads it.
+pub(crate) const CONFIG_FILE: &str = ".config.json";
+
+/// Gives each KafkaTopic its folders, its status and the annotation by which a copy of it would adopt its data.
+pub struct Topics {
+    volume: Arc<dyn Volume>,
+    layout: Layout,
+    rules: Rules,
+    laid_out: BTreeMap<TopicId, (u32, TopicConfig)>,
+}
+
+impl Topics {
+    pub fn new(volume: Arc<dyn Volume>, layout: Layout, rules: Rules) -> Self {
+        Self { volume, layout, rules, laid_out: BTreeMap::new() }
+    }
+
+    /// Takes every KafkaTopic, and returns those that are to change, as they should be. It blocks on the volume.
+    pub fn reconcile(&mut self, state: &ClusterState, resources: &[&KafkaTopic]) -> Vec<KafkaTopic> {
+        self.laid_out.retain(|id, _| state.topic(*id).is_some());
+        let objects = resources.iter().map(|resource| resource.object()).collect();
+        let verdicts = topics::verdicts(state, &TopicListing { objects, ..TopicListing::default() }, &self.rules);
+        let changed = |(&resource, verdict): (&&KafkaTopic, Verdict)| {
+            Some(self.conclude(state, resource.clone(), verdict)).filter(|concluded| concluded != resource)
+        };
+        resources.iter().zip(verdicts).filter_map(changed).collect()
+    }
+
+    fn conclude(&mut self, state: &ClusterState, mut resource: KafkaTopic, verdict: Verdict) -> KafkaTopic {
+        let held = state.topic_named(resource.topic_name()).filter(|topic| topic.origin.uid == resource.metadata.uid);
+        let name = resource.metadata.name.clone();
+        let outcome = match (verdict, held) {
+            (Verdict::Refused(refusal), _) => Err((refusal.reason(), refusal.to_string())),
+            (Verdict::Ready(id), Some(topic)) => {
+                resource.metadata.annotations.insert(annotation::TOPIC_ID.into(), id.to_string());
+                let earlier = state.tombstones().filter(|old| old.name == topic.name).max_by_key(|old| old.purge_at);
+                let hint = earlier.map(|old| topics::adoption_hint(old, &name)).unwrap_or_default();
+                self.lay_out(topic).map(|()| hint).map_err(|error| ("VolumeError", error.to_string()))
+            }
+            _ => Err(("Pending", "the controller has not journalled this yet".into())),
+        };
+        if let Some(topic) = held {
+            // Short of Ready, an annotation that is there may be a request to adopt.
+            resource.metadata.annotations.entry(annotation::TOPIC_ID.into()).or_insert_with(|| topic.id.to_string());
+            resource.status.detail.topic_id = Some(topic.id.to_string());
+            resource.status.detail.topic_name = Some(topic.name.to_string());
+        }
+        if let Err((reason, problem)) = &outcome
+            && *reason != "Pending"
+            && resource.status.conditions.iter().all(|said| said.message != *problem)
+        {
+            tracing::warn!("KafkaTopic {name} is not ready: {problem}");
+        }
+        resource.report(outcome);
+        resource
+    }
+
+    fn lay_out(&mut self, topic: &Topic) -> Result<(), LogError> {
+        let shape = (topic.partition_count(), topic.config.clone());
+        if self.laid_out.get(&topic.id) == Some(&shape) {
+            return Ok(());
+        }
+        let folder = self.layout.topic(&topic.name, topic.id);
+        let present: BTreeSet<String> = self.volume.names(&folder)?.into_iter().collect();
+        for (partition, _) in topic.leaderships().filter(|(id, _)| !present.contains(&id.index.to_string())) {
+            let folder = self.layout.partition(&topic.name, topic.id, partition.index);
+            self.volume.create_folder(&folder).during("create", &folder)?;
+        }
+        let path = folder.join(CONFIG_FILE);
+        let described = json!({"name": topic.name, "id": topic.id, "partitions": shape.0, "config": shape.1});
+        let bytes = format!("{described:#}\n").into_bytes();
+        if self.volume.read(&path).ok().as_ref() != Some(&bytes) {
+            self.volume.replace(&path, Access::CreateNew, &bytes)?;
+        }
+        self.laid_out.insert(topic.id, shape);
+        Ok(())
+    }
+}
