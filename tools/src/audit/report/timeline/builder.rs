@@ -1,143 +1,31 @@
-//! A stretch of the history, in the form that the page draws.
+//! Folds decisions into a [`Timeline`].
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::{ControlFlow, RangeInclusive};
 
-use serde::Serialize;
 use tenure_journal::Entry;
 use tenure_journal::decision::{Decision, Event, Health, Reason};
 use tenure_journal::ids::*;
-use tenure_journal::state::{ClusterState, Head, Leadership, Service};
+use tenure_journal::state::{ClusterState, Leadership, Service};
 
+use super::{Incident, Kind, Lane, Spell, Tenure, Term, Timeline, Told, Topic};
 use crate::audit::history::{Pass, START};
 use crate::audit::names::Names;
 use crate::audit::outage::{Outgoing, Sightings};
 use crate::audit::rejected::{self, Held};
-use crate::audit::wording::{self, Line, Tone, Wording};
-use crate::audit::words::{elapsed, number, plain};
+use crate::audit::wording::{self, Line, Wording};
+use crate::audit::words::{number, plain};
 use crate::audit::zone::Zone;
 use crate::audit::{Failure, History, Outcome};
 
 /// A browser copes with a page of this many events.
 const MAX_EVENTS: usize = 500_000;
 
-/// Brokers and decisions are referred to by their places in these lists. No `at` is earlier than one before it, even
-/// where a clock stepped back.
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Timeline {
-    pub(super) from: WallTime,
-    pub(super) to: WallTime,
-    zone: (String, i32),
-    pub(super) brokers: Vec<Lane>,
-    pub(super) topics: Vec<Topic>,
-    pub(super) decisions: Vec<Told>,
-    #[serde(skip)]
-    pub(super) incidents: Vec<Incident>,
-    #[serde(skip)]
-    pub(super) head: Head,
-}
-
-#[derive(Default, Serialize)]
-pub(super) struct Lane {
-    pub(super) name: String,
-    health: Vec<Spell>,
-    terms: Vec<Term>,
-}
-
-/// `decision` is absent, here and below, for what was already so when the stretch began.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Spell {
-    at: WallTime,
-    health: &'static str,
-    decision: Option<usize>,
-    last_seen: Option<WallTime>,
-}
-
-#[derive(Serialize)]
-struct Term {
-    at: WallTime,
-    until: Option<WallTime>,
-    epoch: ControllerEpoch,
-    decision: Option<usize>,
-}
-
-#[derive(Default, Serialize)]
-pub(super) struct Topic {
-    pub(super) name: String,
-    /// The group slots are drawn as one more topic.
-    pub(super) slots: bool,
-    pub(super) partitions: Vec<Vec<Tenure>>,
-}
-
-#[derive(Clone, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Tenure {
-    pub(super) at: WallTime,
-    /// Absent while its topic is deleted.
-    pub(super) broker: Option<usize>,
-    epoch: LeaderEpoch,
-    pub(super) decision: Option<usize>,
-    why: &'static str,
-    for_balance: bool,
-    /// Whether it took over from another tenure.
-    pub(super) moved: bool,
-    pub(super) unserved_from: Option<WallTime>,
-    pub(super) opened: Option<WallTime>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    first_offset: Option<Offset>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<String>,
-    /// Its leader was dead or stopped from then on, and nobody inherited.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) stranded: Option<WallTime>,
-    #[serde(skip)]
-    assigned: Sequence,
-    /// What took it from its predecessor.
-    #[serde(skip)]
-    pub(super) incident: Option<usize>,
-}
-
-#[derive(Serialize)]
-pub(super) struct Told {
-    pub(super) sequence: Sequence,
-    at: WallTime,
-    time: WallTime,
-    by: String,
-    epoch: ControllerEpoch,
-    pub(super) rejected: bool,
-    lines: Vec<(String, String, Tone)>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
-    Death,
-    Drain,
-    Election,
-    Other,
-}
-
-/// Something that the summary mentions.
-pub(super) struct Incident {
-    pub(super) kind: Kind,
-    pub(super) from: WallTime,
-    pub(super) at: WallTime,
-    pub(super) decision: usize,
-    pub(super) line: Line,
-}
-
 impl Told {
     fn new(wording: &Wording<'_>, lines: Vec<Line>, rejected: bool) -> Self {
         let Decision { sequence, time, epoch, .. } = *wording.decision;
         let lines = lines.into_iter().map(|line| (line.subject, plain(&line.text), line.tone)).collect();
         Self { sequence, at: time, time, by: wording.names.decider(wording.decision), epoch, rejected, lines }
-    }
-}
-
-impl Tenure {
-    pub(super) fn unserved_ms(&self) -> Option<u64> {
-        elapsed(self.unserved_from?, self.opened?).filter(|_| self.moved)
     }
 }
 
@@ -156,7 +44,11 @@ struct Builder {
 }
 
 impl Timeline {
-    pub(super) fn read(history: &History, decisions: RangeInclusive<Sequence>, zone: &Zone) -> Outcome<Self> {
+    pub(in crate::audit::report) fn read(
+        history: &History,
+        decisions: RangeInclusive<Sequence>,
+        zone: &Zone,
+    ) -> Outcome<Self> {
         let mut builder = Builder::default();
         let cursor = history.replay(&Pass::over(decisions.clone()), |entry, state| {
             let wording = |decision| Wording { decision, names: Names::new(state, decision), zone };
