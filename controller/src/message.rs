@@ -10,16 +10,16 @@ use tenure_journal::ids::*;
 /// Who is speaking.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hello {
-    pub registration: Arc<Registration>,
+    pub(crate) registration: Arc<Registration>,
     /// The incarnation that the journal had under this name, and that the speaker has found to be gone. Only the
     /// journal's incarnation and its successor are listened to, so a late beat from an earlier one changes nothing.
-    pub replaces: Option<Incarnation>,
-    pub connection: Connection,
+    pub(crate) replaces: Option<Incarnation>,
+    pub(crate) connection: Connection,
 }
 
 /// Counts the streams that one incarnation has opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Connection(pub u64);
+pub struct Connection(pub(crate) u64);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Condition {
@@ -33,10 +33,10 @@ pub enum Condition {
 pub struct Beat {
     pub hello: Hello,
     /// Sent by the clock, rather than because there was news. Only these feed φ.
-    pub periodic: bool,
-    pub condition: Condition,
-    pub applied: Sequence,
-    pub reports: Vec<Report>,
+    pub(crate) periodic: bool,
+    pub(crate) condition: Condition,
+    pub(crate) applied: Sequence,
+    pub(crate) reports: Vec<Report>,
 }
 
 /// A broker repeats a report until the journal reflects it or it no longer applies.
@@ -86,13 +86,13 @@ impl Report {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Command {
-    pub kind: CommandKind,
-    pub epoch: ControllerEpoch,
-    pub version: Sequence,
+    pub(crate) kind: CommandKind,
+    pub(crate) epoch: ControllerEpoch,
+    pub(crate) version: Sequence,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CommandKind {
+pub(crate) enum CommandKind {
     Ping,
     AssignmentChanged,
 }

@@ -60,6 +60,7 @@ pub enum Role {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct GroupRow {
     pub group_id: String,
     pub broker: Option<BrokerName>,

@@ -74,7 +74,7 @@ pub struct Cursor {
 
 impl Head {
     /// The last decision before a journal segment, from its prologue.
-    pub fn before(segment: &Segment) -> Result<Self, LogError> {
+    pub(crate) fn before(segment: &Segment) -> Result<Self, LogError> {
         let head = codec::decode(&segment.header().prologue);
         head.map_err(|error| LogError::damaged(segment.path(), 0, format!("it is not a journal segment: {error}")))
     }

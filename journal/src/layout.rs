@@ -10,7 +10,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub const CLUSTER: &str = "__cluster";
+    const CLUSTER: &str = "__cluster";
     pub const JOURNAL: &str = "journal";
     pub const SNAPSHOTS: &str = "snapshots";
     pub const ASSIGNMENT: &str = "assignment.json";

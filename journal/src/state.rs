@@ -32,6 +32,7 @@ pub struct Head {
 
 /// The latest controller.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Term {
     pub name: BrokerName,
     pub incarnation: Incarnation,
@@ -39,6 +40,7 @@ pub struct Term {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Broker {
     pub registration: Arc<Registration>,
     pub health: Health,
@@ -47,6 +49,7 @@ pub struct Broker {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Topic {
     pub id: TopicId,
     pub name: TopicName,
@@ -61,6 +64,7 @@ pub struct Topic {
 
 /// Who leads a partition or a slot. With no leader, it keeps its last epoch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Leadership {
     pub leader: Option<NodeId>,
     pub epoch: LeaderEpoch,
@@ -80,6 +84,7 @@ pub enum Service {
 
 /// A decision that does not belong after the head. Nothing of it was applied.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum Rejection {
     #[error("its controller epoch {found} is lower than {applied}, which has been applied")]
     StaleEpoch { found: ControllerEpoch, applied: ControllerEpoch },
@@ -91,9 +96,9 @@ pub enum Rejection {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("event {event} of decision #{sequence} {rule}")]
 pub struct Violation {
-    pub sequence: Sequence,
-    pub event: usize,
-    pub rule: &'static str,
+    pub(crate) sequence: Sequence,
+    pub(crate) event: usize,
+    pub(crate) rule: &'static str,
 }
 
 type Checked<T = ()> = Result<T, &'static str>;

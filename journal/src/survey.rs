@@ -54,10 +54,6 @@ impl<'a> Survey<'a> {
         Ok(())
     }
 
-    pub fn segment_count(&self) -> usize {
-        self.segments.len()
-    }
-
     /// Shows `visit` the sequence number and time of each decision in a segment.
     fn scan(&self, outline: &Outline, mut visit: impl FnMut(Sequence, WallTime)) -> Result<(), LogError> {
         let segment = Segment::open(self.volume, &self.folders.journal, outline.number)?;

@@ -1,7 +1,7 @@
 //! The topics and users that people have asked for. Admin requests write here, never to the journal.
 
 mod file;
-pub mod manifest;
+mod manifest;
 pub mod reconcile;
 pub mod resource;
 mod user;
@@ -16,6 +16,7 @@ use tenure_journal::ids::{PartitionIndex, TopicId, TopicName, VolumeName, WallTi
 use crate::users::{UserObject, UserSpec};
 
 pub use file::FileCatalog;
+pub use manifest::Manifest;
 pub use user::KafkaUser;
 
 /// The field manager of what admin requests write.
@@ -37,9 +38,9 @@ pub struct TopicObject {
 /// What is known of how a KafkaTopic went.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Deletion {
-    pub origin: Origin,
+    pub(crate) origin: Origin,
     /// Whether its data is to go at once.
-    pub purge: bool,
+    pub(crate) purge: bool,
 }
 
 impl Deletion {

@@ -40,7 +40,7 @@ pub struct Metadata {
 impl Metadata {
     /// Records who asks for the change that is about to be written. Naming its generation keeps a later edit by other
     /// means from being laid at their door.
-    pub fn attribute_next_generation(&mut self, principal: &str) {
+    pub(crate) fn attribute_next_generation(&mut self, principal: &str) {
         self.annotations.insert(REQUESTED_BY.into(), principal.into());
         self.annotations.insert(REQUESTED_GENERATION.into(), (self.generation + 1).to_string());
     }
@@ -59,23 +59,23 @@ impl Metadata {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Condition {
+pub(crate) struct Condition {
     #[serde(rename = "type")]
-    pub kind: String,
+    kind: String,
     /// True or False.
-    pub status: String,
+    status: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub reason: String,
+    reason: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub message: String,
+    pub(super) message: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub last_transition_time: String,
+    last_transition_time: String,
 }
 
 impl Condition {
     /// The one condition, Ready: a message if all is well, or else a reason and a message. It keeps the time of the
     /// last transition, so that saying the same again is no change.
-    pub fn ready(previous: &[Self], outcome: Result<String, (&str, String)>) -> Vec<Self> {
+    fn ready(previous: &[Self], outcome: Result<String, (&str, String)>) -> Vec<Self> {
         let (status, reason, message) = match outcome {
             Ok(message) => ("True", "", message),
             Err((reason, message)) => ("False", reason, message),
@@ -94,9 +94,9 @@ impl Condition {
 #[schemars(description = "What the operator last found.")]
 pub struct Status<Detail> {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub conditions: Vec<Condition>,
+    pub(crate) conditions: Vec<Condition>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub observed_generation: Option<i64>,
+    observed_generation: Option<i64>,
     #[serde(flatten)]
     pub detail: Detail,
 }

@@ -25,7 +25,7 @@ impl KafkaUser {
         }
     }
 
-    pub fn object(&self) -> UserObject {
+    pub(super) fn object(&self) -> UserObject {
         let created = self.metadata.creation_timestamp.unwrap_or_default().into();
         UserObject { name: self.metadata.name.clone(), created, spec: Ok(self.spec.clone()) }
     }

@@ -14,6 +14,7 @@ use self::extras::Extras;
 
 /// One partition that gets a new leader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Move {
     /// The topic's position in the argument of [`place`].
     pub topic: usize,

@@ -6,6 +6,7 @@ use tenure_journal::decision::TopicConfig;
 
 /// One row of [`KEYS`].
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Key {
     pub name: &'static str,
     pub default: &'static str,
@@ -73,6 +74,7 @@ pub const KEYS: &[Key] = &[
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum ConfigError {
     #[error("topic config {0:?} is not supported")]
     Unsupported(String),
@@ -91,7 +93,7 @@ pub fn key(name: &str) -> Result<&'static Key, ConfigError> {
     KEYS.iter().find(|key| key.name == name).ok_or_else(|| ConfigError::Unsupported(excerpt(name)))
 }
 
-pub fn check(config: &TopicConfig) -> Result<(), ConfigError> {
+pub(super) fn check(config: &TopicConfig) -> Result<(), ConfigError> {
     config.iter().try_for_each(|(name, value)| key(name)?.check(value))
 }
 
@@ -146,6 +148,7 @@ pub enum TimestampType {
 
 /// What a topic's config means for its logs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Settings {
     /// `None` keeps records for ever.
     pub retention: Option<Duration>,

@@ -12,8 +12,7 @@ use tenure_journal::state::ClusterState;
 
 use crate::catalog::TopicListing;
 
-pub(crate) use plan::adoption_hint;
-pub use plan::{Refusal, Verdict};
+pub(crate) use plan::{Verdict, adoption_hint};
 pub use spec::{KafkaTopic, TopicSpec, TopicStatus, annotation};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +30,7 @@ impl Default for Rules {
 }
 
 /// The events, in order, that make the journal say what the catalog says.
-pub fn decide(
+pub(crate) fn decide(
     state: &ClusterState,
     listing: &TopicListing,
     rules: &Rules,
@@ -51,7 +50,7 @@ pub fn decide(
 }
 
 /// What [`decide`] makes of each object, in the listing's order.
-pub fn verdicts(state: &ClusterState, listing: &TopicListing, rules: &Rules) -> Vec<Verdict> {
+pub(crate) fn verdicts(state: &ClusterState, listing: &TopicListing, rules: &Rules) -> Vec<Verdict> {
     plan::plan(state, listing, rules, state.head().time, &mut TopicId::default).1
 }
 

@@ -14,7 +14,7 @@ use super::{Rules, annotation};
 use crate::catalog::{TopicListing, TopicObject};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub(crate) enum Verdict {
     /// The journal says what the object says.
     Ready(TopicId),
     /// The controller has yet to journal it.
@@ -23,7 +23,7 @@ pub enum Verdict {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
+pub(crate) enum Refusal {
     #[error("{0}")]
     BadName(String),
     #[error("a topic has from 1 to {} partitions, not {}", Topic::MAX_PARTITIONS, .0)]
@@ -44,7 +44,7 @@ pub enum Refusal {
 
 impl Refusal {
     /// For a status condition.
-    pub fn reason(&self) -> &'static str {
+    pub(crate) fn reason(&self) -> &'static str {
         match self {
             Self::BadName(_) => "InvalidName",
             Self::BadCount(_) | Self::Shrunk { .. } => "InvalidPartitions",

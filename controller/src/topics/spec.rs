@@ -15,7 +15,7 @@ pub mod annotation {
     /// The topic that the resource holds, or is to adopt.
     pub const TOPIC_ID: &str = "kafka.tenure.dev/topic-id";
     /// `true` purges the topic as soon as the resource is deleted.
-    pub const PURGE: &str = "kafka.tenure.dev/purge-on-delete";
+    pub(super) const PURGE: &str = "kafka.tenure.dev/purge-on-delete";
     pub(super) const DELETED_BY: &str = "kafka.tenure.dev/deleted-by";
 }
 
@@ -28,34 +28,34 @@ pub struct TopicSpec {
     /// The topic's name, if it is not the resource's. It cannot change.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = r"^[a-zA-Z0-9._-]{1,249}$"))]
-    pub topic_name: Option<String>,
+    pub(crate) topic_name: Option<String>,
     /// It can only grow. A new topic without it has one partition.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 1_000_000))]
-    pub partitions: Option<i64>,
+    pub(crate) partitions: Option<i64>,
     /// Has no effect, since the volume is the replica.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 32_767))]
-    pub replicas: Option<i32>,
+    pub(crate) replicas: Option<i32>,
     /// Kafka's topic configs, such as retention.ms.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "flat_object")]
-    pub config: BTreeMap<String, Value>,
+    pub(crate) config: BTreeMap<String, Value>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct TopicStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub topic_name: Option<String>,
+    pub(crate) topic_name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub topic_id: Option<String>,
+    pub(crate) topic_id: Option<String>,
     /// The volume that AlterReplicaLogDirs sent a partition to, by partition number.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub volumes: BTreeMap<String, String>,
+    volumes: BTreeMap<String, String>,
     /// The principal that asked for the latest move.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub moved_by: Option<String>,
+    moved_by: Option<String>,
 }
 
 /// Each value is a scalar or a list of scalars. One that nested too deeply to parse would fail every list of topics.
@@ -96,7 +96,7 @@ impl KafkaTopic {
         Self { metadata, spec, ..Self::default() }
     }
 
-    pub fn topic_name(&self) -> &str {
+    pub(crate) fn topic_name(&self) -> &str {
         self.spec.topic_name.as_deref().unwrap_or(&self.metadata.name)
     }
 

@@ -31,7 +31,7 @@ impl Default for Credentials {
 #[serde(rename_all = "camelCase")]
 pub struct Credential {
     /// The KafkaUser that it came from.
-    pub resource: String,
+    pub(super) resource: String,
     pub user: String,
     pub scram_sha512: Verifier,
 }
@@ -44,7 +44,7 @@ pub struct Acls {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grants {
     /// The KafkaUser that they came from.
-    pub resource: String,
+    pub(super) resource: String,
     pub user: String,
     pub acls: BTreeSet<Acl>,
 }

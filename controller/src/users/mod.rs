@@ -11,5 +11,6 @@ mod secrets;
 mod spec;
 
 pub use reconcile::{Reconciler, UserObject, UserStatus};
-pub use secrets::{FileSecrets, PASSWORD_KEY, Secrets};
+pub(crate) use secrets::FileSecrets;
+pub use secrets::{PASSWORD_KEY, Secrets};
 pub use spec::{AuthenticationKind, SecretMetadata, UserSpec};

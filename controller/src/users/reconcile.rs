@@ -28,13 +28,13 @@ pub struct UserObject {
 pub struct UserStatus {
     /// The name that follows "User:" in the principal.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub username: Option<String>,
+    username: Option<String>,
     /// The Secret that holds the password.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub secret: Option<String>,
+    secret: Option<String>,
     /// Parts of the spec that have no effect.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub notes: Vec<String>,
+    notes: Vec<String>,
 }
 
 /// The one writer of both files. What it remembers only saves time: a new one writes the same bytes.

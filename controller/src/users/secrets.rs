@@ -23,7 +23,7 @@ pub trait Secrets {
 
 /// `__cluster/secrets/<name>/<key>`, laid out like a Secret that is mounted in a pod.
 #[derive(Clone, Debug)]
-pub struct FileSecrets {
+pub(crate) struct FileSecrets {
     volume: Arc<dyn Volume>,
     folder: PathBuf,
 }
@@ -32,12 +32,12 @@ impl FileSecrets {
     /// Marks a Secret that Tenure made, and so may delete.
     const GENERATED: &str = ".generated";
 
-    pub fn new(volume: Arc<dyn Volume>, layout: &Layout) -> Self {
+    pub(crate) fn new(volume: Arc<dyn Volume>, layout: &Layout) -> Self {
         Self { volume, folder: layout.cluster().join("secrets") }
     }
 
     /// Sets one key of a Secret.
-    pub fn store(&self, secret: &str, key: &str, value: &[u8]) -> Result<(), String> {
+    pub(crate) fn store(&self, secret: &str, key: &str, value: &[u8]) -> Result<(), String> {
         let folder = self.folder.join(plain(secret)?);
         let path = folder.join(plain(key)?);
         let store = || {
@@ -49,7 +49,7 @@ impl FileSecrets {
     }
 
     /// Removes a Secret, and says whether there was one.
-    pub fn remove(&self, secret: &str) -> Result<bool, String> {
+    pub(crate) fn remove(&self, secret: &str) -> Result<bool, String> {
         let folder = self.folder.join(plain(secret)?);
         let remove = || {
             let keys = self.volume.names(&folder)?;

@@ -190,7 +190,7 @@ impl UserSpec {
     }
 
     /// Finds what is wrong with a spec that has the right shape, without looking at any other resource.
-    pub fn check(&self) -> Result<(), String> {
+    pub(crate) fn check(&self) -> Result<(), String> {
         self.check_authentication()?;
         self.acls().map(drop)
     }

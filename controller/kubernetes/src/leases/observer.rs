@@ -20,6 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 /// What became of a Lease.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Change {
     Seen { holder: Option<String> },
     Expired { silence: Duration },
