@@ -102,7 +102,7 @@ impl Slot {
                     (write, std::mem::take(held), coordinator.take_names(), coordinator.deadline())
                 })
             else {
-                return Ok(());
+                break;
             };
             if !held.is_empty() || !matches!(write, Write::Nothing) {
                 untrimmed |= matches!(write, Write::Whole(_));
@@ -119,6 +119,9 @@ impl Slot {
             }
             let _ = tokio::time::timeout_at(deadline.into(), self.wake.notified()).await;
         }
+        // Closing a file can block on NFS.
+        node.io(move || drop(log)).await;
+        Ok(())
     }
 }
 
