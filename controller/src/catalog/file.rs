@@ -79,7 +79,7 @@ pub(super) fn stamp<Spec: PartialEq, Status>(
             metadata.creation_timestamp = Some(jiff::Timestamp::now());
         }
         if before.get(name).is_none_or(|old| old.spec != *spec) {
-            metadata.generation = before.get(name).map_or(0, |old| old.metadata.generation) + 1;
+            metadata.generation = before.get(name).map_or(0, |old| old.metadata.generation).saturating_add(1);
             metadata.manager = Some(manager.into());
         }
     }

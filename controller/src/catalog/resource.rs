@@ -42,7 +42,7 @@ impl Metadata {
     /// means from being laid at their door.
     pub(crate) fn attribute_next_generation(&mut self, principal: &str) {
         self.annotations.insert(REQUESTED_BY.into(), principal.into());
-        self.annotations.insert(REQUESTED_GENERATION.into(), (self.generation + 1).to_string());
+        self.annotations.insert(REQUESTED_GENERATION.into(), self.generation.saturating_add(1).to_string());
     }
 
     pub fn origin(&self) -> Origin {
