@@ -2,7 +2,7 @@
 //!
 //! This crate depends on `tenure-controller` and `tenure-journal`. It cannot name `kube`. In reading order:
 //!
-//! - `start` wires a `node` together from its `config`, and `stop` drains it.
+//! - `start` wires a `node` together from its `config` and what `resume` finds, and `stop` drains it.
 //! - `follower` tails the journal, and `leaders` opens and closes what each new state calls for.
 //! - `api` serves requests from [`partition`] and `groups`, to those whom `security` admits.
 //! - `tripwires` keeps Metadata from naming a peer that has just crashed.
@@ -17,6 +17,7 @@ mod leaders;
 mod metrics;
 mod node;
 pub mod partition;
+mod resume;
 mod security;
 #[cfg(test)]
 mod simulation;

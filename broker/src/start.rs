@@ -9,15 +9,14 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tenure_controller::catalog::FileCatalog;
 use tenure_controller::clock::SystemClock;
 use tenure_controller::heartbeat::{self, GrpcNetwork, Secret};
-use tenure_controller::message::{Answer, Network, Probe};
+use tenure_controller::message::{Answer, Network};
 use tenure_controller::peers::NoPeers;
 use tenure_controller::{FileLease, Plane, Platform, Settings};
-use tenure_journal::assignment::Assignment;
 use tenure_journal::decision::{Endpoint, Registration};
-use tenure_journal::ids::{BrokerName, FormatVersion, Incarnation, Sequence, SlotId};
-use tenure_journal::state::{ClusterState, Topic};
+use tenure_journal::ids::{BrokerName, FormatVersion, Incarnation, Sequence};
+use tenure_journal::state::ClusterState;
 use tenure_journal::volume::{RealVolume, Volume};
-use tenure_journal::{During, Entry, Layout, LogError, Tailer, fenced};
+use tenure_journal::{During, Layout, LogError};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::config::Config;
@@ -26,7 +25,7 @@ use crate::leaders::{self, Leaders};
 use crate::metrics::Metrics;
 use crate::node::Node;
 use crate::vitals::{Timed, Vitals};
-use crate::{api, http, partition, security, stop, tripwires};
+use crate::{api, http, partition, resume, security, stop, tripwires};
 
 #[non_exhaustive]
 pub struct Options {
@@ -112,7 +111,7 @@ fn dialable(host: &str) -> Result<(), StartError> {
 /// Runs a broker until it is signalled and has drained. The process should exit when this returns.
 pub fn run(options: Options) -> Result<(), StartError> {
     let Options { name, config, advertise, .. } = &options;
-    // A leader holds two files for each partition.
+    // A leader holds two files for each partition, up to half of this limit.
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).map_err(io::Error::from)?;
 
@@ -136,9 +135,9 @@ pub fn run(options: Options) -> Result<(), StartError> {
     let vitals = Arc::new(Vitals::new(config.timeouts.volume_stall));
     let layout = Layout::new(&options.data);
     let volume = open_volume(&layout, &vitals)?;
-    let (tailer, purged) = read_journal(&volume, &layout)?;
+    let (tailer, purged) = resume::read_journal(&volume, &layout)?;
     let state = Arc::new(tailer.cursor().state().clone());
-    let predecessor = predecessor(name, &state)?;
+    let predecessor = resume::predecessor(name, &state)?;
     volume.create_folder(&layout.journal()).during("create", &layout.journal())?;
     let secret = Secret::obtain(&*volume, &layout)?;
 
@@ -154,6 +153,7 @@ pub fn run(options: Options) -> Result<(), StartError> {
     let mut metrics = Metrics::new();
     security.register(&mut metrics.registry);
     let (ailments, appends) = (vitals.clone(), metrics.append_seconds.clone());
+    let untimed = |root| (Arc::new(RealVolume::direct()) as Arc<dyn Volume>, Layout::new(root));
     let settings = Settings {
         registration: registration.clone(),
         replaces: predecessor.as_ref().map(|last| last.incarnation),
@@ -161,7 +161,7 @@ pub fn run(options: Options) -> Result<(), StartError> {
         rules: config.rules(),
         volume: volume.clone(),
         layout: layout.clone(),
-        other_volumes: config.storage.volume_roots().into_iter().map(Layout::new).collect(),
+        other_volumes: config.storage.volume_roots().into_iter().map(untimed).collect(),
         platform: platform.clone(),
         clock: Arc::new(SystemClock::default()),
         ailment: Box::new(move || ailments.ailment()),
@@ -248,44 +248,6 @@ fn open_volume(layout: &Layout, vitals: &Arc<Vitals>) -> Result<Arc<dyn Volume>,
         .or_else(|error| if root.is_dir() { Ok(()) } else { Err(error) })
         .during("create", root)?;
     Ok(Arc::new(Timed { inner: RealVolume::at(root).during("open", root)?, vitals: vitals.clone() }))
-}
-
-/// Reads the journal to its end. One that has lost its last segments looks whole, or new, and carrying on from it
-/// would serve every later topic as empty. So it is held against files that are only written after a decision.
-fn read_journal(volume: &Arc<dyn Volume>, layout: &Layout) -> Result<(Tailer, Vec<Arc<Topic>>), StartError> {
-    // These come first, since a running cluster may move on meanwhile.
-    let view = volume.read(&layout.assignment()).ok().and_then(|json| serde_json::from_slice::<Assignment>(&json).ok());
-    let slot = layout.slot(SlotId(0));
-    let has_served = !fenced::numbers(&**volume, &slot).unwrap_or_default().is_empty();
-    let witnesses =
-        [view.map(|view| (view.assignment_version, layout.assignment())), has_served.then_some((Sequence(1), slot))];
-
-    let (mut tailer, mut unconfirmed) = (Tailer::open(volume.clone(), &layout.folders()), Sequence(0));
-    let mut purged = Vec::new();
-    let read = tailer.poll(|entry, state| match entry {
-        Entry::Decision { decision, .. } => purged.extend(follower::purged_by(decision, state)),
-        // The next claim makes it history.
-        Entry::Unconfirmed { decision, .. } => unconfirmed = decision.sequence,
-        _ => {}
-    });
-    read.map_err(
-        |error| if matches!(error, LogError::Damaged(_)) { StartError::Damaged(error) } else { error.into() },
-    )?;
-    let found = tailer.cursor().state().head().sequence.max(unconfirmed);
-    match witnesses.into_iter().flatten().find(|(reached, _)| *reached > found) {
-        Some((_, witness)) => Err(StartError::Shortened { journal: layout.journal(), found, witness }),
-        None => Ok((tailer, purged)),
-    }
-}
-
-/// The process that the journal has under this name, unless the node id is another name's.
-fn predecessor(name: &BrokerName, state: &ClusterState) -> Result<Option<Probe>, StartError> {
-    match state.brokers().get(&name.node_id()).map(|row| &row.registration) {
-        Some(last) if last.name != *name => {
-            Err(StartError::NodeIdTaken { name: name.clone(), holder: last.name.clone() })
-        }
-        last => Ok(last.map(|last| Probe { address: last.control_address.clone(), incarnation: last.incarnation })),
-    }
 }
 
 fn embedded(volume: &Arc<dyn Volume>, layout: &Layout, config: &Config) -> Platform {

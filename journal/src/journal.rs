@@ -52,8 +52,8 @@ impl Journal {
     }
 
     /// Rolls to a new segment once this many bytes are written.
-    #[must_use]
-    pub fn rolling_at(self, segment_len: u64) -> Self {
+    #[cfg(test)]
+    pub(crate) fn rolling_at(self, segment_len: u64) -> Self {
         Self { segment_len, ..self }
     }
 

@@ -81,15 +81,26 @@ impl Leaders {
         self.settle(relinquished, None);
     }
 
-    pub(crate) async fn partition(&self, id: PartitionId) -> Result<Arc<Partition>, NotServed> {
-        match self.get(LogId::Partition(id)).await? {
-            Open::Partition(partition) => Ok(partition),
-            Open::Slot(_) => Err(NotServed::NotLeader),
+    /// Those that are still opening are waited for in turn, within one deadline. Were they all waited for at once, each
+    /// that opened would wake the rest.
+    pub(crate) async fn partitions(&self, ids: &[PartitionId]) -> Vec<Result<Arc<Partition>, NotServed>> {
+        let deadline = Instant::now() + OPENING_WAIT;
+        let seen: Vec<_> = ids.iter().map(|id| self.look(LogId::Partition(*id))).collect();
+        let mut found = Vec::with_capacity(ids.len());
+        for (id, mut seen) in ids.iter().zip(seen) {
+            if matches!(seen, Err(NotServed::Opening)) {
+                seen = self.get(LogId::Partition(*id), deadline).await;
+            }
+            found.push(seen.and_then(|open| match open {
+                Open::Partition(partition) => Ok(partition),
+                Open::Slot(_) => Err(NotServed::NotLeader),
+            }));
         }
+        found
     }
 
     pub(crate) async fn slot(&self, id: SlotId) -> Result<Arc<Slot>, NotServed> {
-        match self.get(LogId::Slot(id)).await? {
+        match self.get(LogId::Slot(id), Instant::now() + OPENING_WAIT).await? {
             Open::Slot(slot) => Ok(slot),
             Open::Partition(_) => Err(NotServed::NotLeader),
         }
@@ -141,17 +152,17 @@ impl Leaders {
         }
     }
 
-    async fn get(&self, log: LogId) -> Result<Open, NotServed> {
+    async fn get(&self, log: LogId, deadline: Instant) -> Result<Open, NotServed> {
         let settled = async {
             loop {
                 let changed = self.changed.notified();
                 match self.look(log) {
-                    Err(NotServed::Opening) => changed.await,
+                    Err(NotServed::Opening) if Instant::now() < deadline => changed.await,
                     found => return found,
                 }
             }
         };
-        tokio::time::timeout(OPENING_WAIT, settled).await.unwrap_or(Err(NotServed::Opening))
+        tokio::time::timeout_at(deadline.into(), settled).await.unwrap_or(Err(NotServed::Opening))
     }
 
     fn settle(&self, closed: impl IntoIterator<Item = Open>, report: Option<Report>) {

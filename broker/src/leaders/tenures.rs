@@ -1,6 +1,7 @@
 //! What this broker has been given, against what it has open. It does no I/O and reads no clock.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tenure_controller::Report;
@@ -34,6 +35,7 @@ struct Tenure<H> {
 #[derive(Debug)]
 pub(crate) struct Tenures<H> {
     me: NodeId,
+    followed: ClusterState,
     held: BTreeMap<LogId, Tenure<H>>,
     /// Partitions sort before slots. These sets may name logs that have since left their phase.
     queued: BTreeSet<LogId>,
@@ -49,21 +51,30 @@ impl<H> Phase<H> {
 
 impl<H> Tenures<H> {
     pub(crate) fn new(me: NodeId) -> Self {
-        Self { me, held: BTreeMap::new(), queued: BTreeSet::new(), wanted: BTreeSet::new(), retries: BTreeSet::new() }
+        let (followed, held, queued, wanted, retries) = Default::default();
+        Self { me, followed, held, queued, wanted, retries }
     }
 
+    /// It looks only at the topics that have changed, since a large failover brings many states.
     pub(crate) fn follow(&mut self, state: &ClusterState) -> Vec<H> {
-        let me = Some(self.me);
-        let is_over = |log: &LogId, tenure: &mut Tenure<H>| {
-            state.leadership(*log).is_none_or(|led| (led.leader, led.epoch) != (me, tenure.epoch))
-        };
-        let relinquished =
-            self.held.extract_if(.., is_over).filter_map(|(_, tenure)| tenure.phase.into_open()).collect();
-        for (log, led) in state.leaderships().filter(|(_, led)| led.leader == me) {
-            self.held.entry(log).or_insert_with(|| {
+        let before = std::mem::replace(&mut self.followed, state.clone());
+        let gone = before.topics().filter(|old| state.topic(old.id).is_none_or(|new| new.is_deleted()));
+        let changed = state.topics().filter(|new| before.topic(new.id).is_none_or(|old| !Arc::ptr_eq(old, new)));
+        let partitions = gone.chain(changed).flat_map(|topic| topic.leaderships()).map(|(id, _)| LogId::Partition(id));
+        let mut relinquished = Vec::new();
+        for log in partitions.chain(state.slots().map(|(id, _)| LogId::Slot(id))) {
+            let epoch_in = |state: &ClusterState| {
+                state.leadership(log).filter(|led| led.leader == Some(self.me)).map(|led| led.epoch)
+            };
+            let given = epoch_in(state);
+            if given == epoch_in(&before) {
+                continue;
+            }
+            relinquished.extend(self.held.remove(&log).and_then(|tenure| tenure.phase.into_open()));
+            if let Some(epoch) = given {
+                self.held.insert(log, Tenure { epoch, phase: Phase::Queued, retry_after: FIRST_RETRY });
                 self.queued.insert(log);
-                Tenure { epoch: led.epoch, phase: Phase::Queued, retry_after: FIRST_RETRY }
-            });
+            }
         }
         relinquished
     }

@@ -13,6 +13,7 @@ use tenure_journal::volume::Volume;
 use tenure_journal::{During, LogError, snapshot};
 
 use super::Plane;
+use crate::catalog::reconcile::CONFIG_FILE;
 
 /// The least time between two rounds, which coalesces a burst of decisions.
 const REST: Duration = Duration::from_millis(50);
@@ -98,9 +99,10 @@ impl Housekeeper {
         let settings = &self.plane.settings;
         loop {
             let Some(topic) = self.plane.facts.lock().purged.pop_front() else { return Ok(()) };
-            let mut layouts = std::iter::once(&settings.layout).chain(&settings.other_volumes);
+            let others = settings.other_volumes.iter().map(|(volume, layout)| (volume, layout));
+            let mut volumes = std::iter::once((&settings.volume, &settings.layout)).chain(others);
             if let Err(error) =
-                layouts.try_for_each(|layout| remove_topic(&*settings.volume, &layout.topic(&topic.name, topic.id)))
+                volumes.try_for_each(|(volume, layout)| remove_topic(&**volume, &layout.topic(&topic.name, topic.id)))
             {
                 self.plane.facts.lock().purged.push_back(topic);
                 return Err(error);
@@ -119,7 +121,7 @@ fn remove_topic(volume: &dyn Volume, folder: &Path) -> Result<(), LogError> {
             .iter()
             .filter(|name| fenced::is_log_file(name))
             .try_for_each(|name| volume.discard(&partition.join(name)))?;
-        volume.discard(&partition.join(".config.json"))?;
+        volume.discard(&partition.join(CONFIG_FILE))?;
         // NFS keeps a deleted file under such a name until this host closes it, so a later round will succeed.
         if let Err(error) = volume.remove_folder(&partition)
             && error.kind() == io::ErrorKind::DirectoryNotEmpty
@@ -128,7 +130,7 @@ fn remove_topic(volume: &dyn Volume, folder: &Path) -> Result<(), LogError> {
             emptied = Err(error).during("remove", &partition);
         }
     }
-    volume.discard(&folder.join(".config.json"))?;
+    volume.discard(&folder.join(CONFIG_FILE))?;
     let _ = volume.remove_folder(folder);
     emptied
 }

@@ -56,8 +56,9 @@ pub struct Settings {
     pub rules: topics::Rules,
     pub volume: Arc<dyn Volume>,
     pub layout: Layout,
-    /// Other volumes that may hold a purged topic's folders.
-    pub other_volumes: Vec<Layout>,
+    /// Other volumes that may hold a purged topic's folders. One that hangs must not make this broker unhealthy, or it
+    /// would do the same to each controller in turn.
+    pub other_volumes: Vec<(Arc<dyn Volume>, Layout)>,
     pub platform: Platform,
     pub clock: Arc<dyn Clock>,
     /// Why the broker is unhealthy, if it is. It must not block.

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::BrokerId;
 use kafka_protocol::protocol::StrBytes;
@@ -107,12 +106,16 @@ pub(super) async fn leaders(
     }
     // Otherwise a small request could ask for any amount of work.
     let once = |id| if mentions.get(&id) == Some(&1) { Ok(id) } else { Err(ResponseError::InvalidRequest) };
-    let leading: Vec<_> = wanted.into_iter().map(|(id, epoch)| lead(cx, id.and_then(once), epoch)).collect();
-    join_all(leading).await
+    let ids: Vec<_> = wanted.iter().filter_map(|(id, _)| id.and_then(once).ok()).collect();
+    let mut found = cx.node.leaders.partitions(&ids).await.into_iter();
+    let lead = |(id, epoch): (Answer<PartitionId>, i32)| {
+        id.and_then(once)?;
+        at_epoch(found.next().and_then(Result::ok).ok_or(ResponseError::NotLeaderOrFollower)?, epoch)
+    };
+    wanted.into_iter().map(lead).collect()
 }
 
-async fn lead(cx: &Context, id: Answer<PartitionId>, epoch: i32) -> Answer<Arc<Partition>> {
-    let partition = cx.node.leaders.partition(id?).await.map_err(|_| ResponseError::NotLeaderOrFollower)?;
+fn at_epoch(partition: Arc<Partition>, epoch: i32) -> Answer<Arc<Partition>> {
     match u32::try_from(epoch).map(|epoch| epoch.cmp(&partition.epoch().0)) {
         Ok(Ordering::Less) => Err(ResponseError::FencedLeaderEpoch),
         Ok(Ordering::Greater) => Err(ResponseError::UnknownLeaderEpoch),

@@ -42,7 +42,7 @@ impl Log {
     }
 
     /// Makes `offset`, or the log's end if that is lower, the first that can be read.
-    pub fn delete_before(&mut self, offset: Offset, now: WallTime) -> Result<(), LogError> {
+    pub(crate) fn delete_before(&mut self, offset: Offset, now: WallTime) -> Result<(), LogError> {
         let start = offset.clamp(self.state.start, self.state.next.max(self.state.start));
         if start == self.state.next && self.tail.first_write.is_some() {
             self.roll(now)?;

@@ -260,7 +260,7 @@ impl View {
     }
 
     /// The first record that is kept and is no earlier than `time`.
-    pub fn first_since(&self, time: WallTime) -> Result<Option<(Offset, WallTime)>, LogError> {
+    pub(crate) fn first_since(&self, time: WallTime) -> Result<Option<(Offset, WallTime)>, LogError> {
         for number in self.sealed().chain([self.last()]) {
             if self.max_timestamp_in(number)? < time {
                 continue;

@@ -6,4 +6,5 @@ mod embedded;
 mod topics;
 
 pub use embedded::embedded;
+pub(crate) use topics::CONFIG_FILE;
 pub use topics::Topics;

@@ -14,7 +14,7 @@ use crate::catalog::TopicListing;
 use crate::topics::{self, KafkaTopic, Rules, Verdict, annotation};
 
 /// In each topic's folder, for people who look there. Nothing in Tenure reads it.
-const CONFIG_FILE: &str = ".config.json";
+pub(crate) const CONFIG_FILE: &str = ".config.json";
 
 /// Gives each KafkaTopic its folders, its status and the annotation by which a copy of it would adopt its data.
 pub struct Topics {
