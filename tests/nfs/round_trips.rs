@@ -54,7 +54,7 @@ pub(super) fn stay_within_their_budget() {
     let append_to_all = |logs: &mut Vec<Log>| logs.iter_mut().for_each(|log| assert!(append(log, 5)));
     let mut logs = take_over_all(0);
     append_to_all(&mut logs);
-    at_most(99, "an append", CLIENTS[0], || append_to_all(&mut logs));
+    at_most(2, "an append", CLIENTS[0], || append_to_all(&mut logs));
     // A broker that is cut off keeps its files open, and the heir has never seen them.
-    at_most(99, "a takeover", CLIENTS[1], || take_over_all(1));
+    at_most(26, "a takeover", CLIENTS[1], || take_over_all(1));
 }

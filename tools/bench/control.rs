@@ -68,7 +68,7 @@ fn journal(report: &mut Report) {
 
 /// Reads the brokers' logs, which say to the microsecond when each decision was taken and applied.
 fn applied_p99_ms() -> f64 {
-    const DECISIONS: usize = 300;
+    const DECISIONS: usize = 200;
     let mut cluster = Cluster::new(BROKERS);
     for broker in &mut cluster.brokers {
         broker.args.extend(["--log-format", "json"].map(String::from));

@@ -38,6 +38,8 @@ pub(crate) fn measure(report: &mut Report) {
 
         let mut random = fastrand::Rng::with_seed(1);
         for (measure, signal, choose) in FAULTS {
+            // A client leaves a silent broker only when its requests time out, which by default takes far longer.
+            let orders = if signal == Signal::STOP { orders.with("patience", "200ms") } else { orders.clone() };
             report.sample(measure, system, || {
                 let calm = if signal == Signal::STOP && !system.is_kafka() { RHYTHM } else { MOMENT };
                 // A fault should come at any point between two heartbeats.

@@ -16,7 +16,7 @@ pub(crate) fn measure(report: &mut Report) {
             brokers.spawn_all();
             report.add(FIRST_RECORD, system, orders.spawn("first").finished_since(started));
 
-            orders.run("balance");
+            orders.run("sync");
             std::thread::sleep(Duration::from_secs(2));
             report.add(IDLE_MEMORY, system, (0..BROKERS).map(|node| brokers.resident_megabytes(node)).sum());
         }

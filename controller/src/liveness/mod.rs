@@ -19,6 +19,8 @@ const DEAD_PHI: f64 = 30.0;
 pub struct Liveness {
     timeouts: Timeouts,
     hosts: BTreeMap<NodeId, Host>,
+    /// No host's deadline comes before this, so most ticks look at none.
+    quiet_until: Duration,
 }
 
 #[derive(Debug)]
@@ -63,12 +65,13 @@ impl Host {
 
 impl Liveness {
     pub fn new(timeouts: Timeouts) -> Self {
-        Self { timeouts, hosts: BTreeMap::new() }
+        Self { timeouts, hosts: BTreeMap::new(), quiet_until: Duration::MAX }
     }
 
     /// Starts watching a broker as the journal has it, with a full timeout.
     pub fn watch(&mut self, broker: NodeId, health: Health, last_seen: WallTime, now: Duration) {
         let (suspect_at, dead_at) = (now + self.timeouts.suspect, now + self.timeouts.dead);
+        self.quiet_until = self.quiet_until.min(suspect_at);
         self.hosts.insert(
             broker,
             Host { health, heard: now, last_seen, last_periodic: None, gaps: Default::default(), suspect_at, dead_at },
@@ -92,6 +95,7 @@ impl Liveness {
         }
         (host.heard, host.last_seen) = (now.elapsed, now.wall);
         host.allow(now.elapsed, &self.timeouts);
+        self.quiet_until = self.quiet_until.min(host.suspect_at);
         match condition {
             Condition::Healthy => host.change(broker, Health::Alive, Evidence::HealthyBeat),
             Condition::Draining => host.change(broker, Health::Draining, Evidence::DrainFlag),
@@ -107,6 +111,7 @@ impl Liveness {
 
     /// Gives everyone a full timeout, because the silence may have been the listener's own.
     pub(crate) fn forgive(&mut self, now: Duration) {
+        self.quiet_until = now;
         for host in self.hosts.values_mut() {
             host.forget_rhythm();
             host.allow(now, &self.timeouts);
@@ -115,6 +120,9 @@ impl Liveness {
 
     /// The transitions that silence has caused, among the brokers that `may_become` allows them for.
     pub fn tick(&mut self, now: Duration, may_become: impl Fn(NodeId, Health) -> bool) -> Vec<Event> {
+        if now < self.quiet_until {
+            return Vec::new();
+        }
         let due = self.hosts.iter_mut().filter(|(_, host)| host.deadline().is_some_and(|deadline| deadline <= now));
         let transitions = due.filter_map(|(&broker, host)| {
             let to = [(Health::Dead, host.dead_at <= now), (Health::Suspect, host.health == Health::Alive)];
@@ -123,7 +131,9 @@ impl Liveness {
             let phi = host.phi(now).filter(|_| self.timeouts.phi).map(|phi| phi as f32);
             host.change(broker, to, Evidence::Silence { silent_ms, phi })
         });
-        transitions.collect()
+        let transitions = transitions.collect();
+        self.quiet_until = self.hosts.values().filter_map(Host::deadline).min().unwrap_or(Duration::MAX);
+        transitions
     }
 
     /// Whether `me` is about to condemn a peer while it hears none of several.

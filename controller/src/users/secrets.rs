@@ -83,7 +83,7 @@ impl Secrets for FileSecrets {
                 return Ok(());
             }
             self.volume.publish(&folder.join(Self::GENERATED), Access::CreatePrivate, b"")?;
-            self.volume.publish(&folder.join(PASSWORD_KEY), Access::CreatePrivate, password.as_bytes())
+            self.volume.publish(&folder.join(PASSWORD_KEY), Access::CreatePrivate, password.as_bytes()).map(drop)
         };
         create().map_err(|error: LogError| error.to_string())
     }

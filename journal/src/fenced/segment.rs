@@ -10,6 +10,8 @@ use crate::error::{During, LogError};
 use crate::ids::SegmentNumber;
 use crate::volume::{Access, File, Volume};
 
+const FIRST_READ_BYTES: usize = 4096;
+
 pub fn segment_path(folder: &Path, number: SegmentNumber) -> PathBuf {
     folder.join(format!("{:020}.log", number.0))
 }
@@ -69,6 +71,8 @@ pub struct Segment {
     path: PathBuf,
     header: Header,
     start: u64,
+    /// Nothing followed the header when it was opened.
+    pub(super) was_empty: bool,
 }
 
 impl Segment {
@@ -97,16 +101,22 @@ impl Segment {
     ) -> Result<Self, LogError> {
         let path = segment_path(folder, number);
         let file = volume.open(&path, access).during("open", &path)?;
-        let mut bytes = file.read_at(0, 4096).during("read", &path)?;
+        let mut bytes = file.read_at(0, FIRST_READ_BYTES).during("read", &path)?;
         let len = Header::measure(&path, &bytes)?;
-        if len > bytes.len() {
-            bytes = file.read_at(0, len).during("read", &path)?;
+        if len >= FIRST_READ_BYTES {
+            bytes = file.read_at(0, len + 1).during("read", &path)?;
         }
         let header = Header::decode(&path, &bytes)?;
         if header.number != number {
             return Err(LogError::damaged(&path, 0, format!("its header says that it is segment {}", header.number)));
         }
-        Ok(Self { file, path, header, start: len as u64 })
+        Ok(Self { file, path, header, start: len as u64, was_empty: bytes.len() == len })
+    }
+
+    /// A segment that the caller has just linked, with a header of `len` bytes.
+    pub(super) fn open_own(volume: &dyn Volume, path: PathBuf, header: Header, len: usize) -> Result<Self, LogError> {
+        let file = volume.open(&path, Access::Write).during("open", &path)?;
+        Ok(Self { file, path, header, start: len as u64, was_empty: true })
     }
 
     pub fn path(&self) -> &Path {

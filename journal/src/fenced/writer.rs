@@ -12,7 +12,7 @@ use super::segment::{self, Segment, segment_path};
 use crate::error::{During, LogError};
 use crate::ids::{SegmentId, SegmentNumber};
 use crate::shortcut::Shortcut;
-use crate::volume::{Access, Volume};
+use crate::volume::{Access, Published, Volume};
 
 /// Each lost race means that someone else made progress, so a claim that loses this often reports it instead.
 const CLAIM_ATTEMPTS: usize = 8;
@@ -229,7 +229,7 @@ fn close(
     let seen = Segment::open(volume, folder, last)?;
     admit(folder, seen.header(), claimant, tie)?;
     // A fence that outlived its segment's name would look like lost data. A frame shows that the name was synced.
-    if seen.read(seen.start(), 1)?.is_empty() {
+    if seen.was_empty {
         volume.sync_folder(folder).during("sync", folder)?;
     }
     if !Shortcut::ReadBeforeFence.taken() {
@@ -270,13 +270,16 @@ fn admit(folder: &Path, last: &Header, claimant: &Claimant, tie: Tie) -> Result<
 
 /// Makes `header` the segment of its number. `None` means that someone else got there first.
 fn link(volume: &dyn Volume, folder: &Path, fence: &Fence, header: &Header) -> Result<Option<Segment>, LogError> {
-    match volume.publish(&segment_path(folder, header.number), Access::CreateNew, &header.encode()) {
+    let (path, bytes) = (segment_path(folder, header.number), header.encode());
+    // The temporary file has a random name, and on NFS an exclusive create would take one more round trip.
+    let segment = match volume.publish(&path, Access::WriteOrCreate, &bytes) {
+        Ok(Published::Linked) => Segment::open_own(volume, path, header.clone(), bytes.len())?,
+        // `link` can report failure after succeeding, so the id decides.
+        Ok(Published::NameExists) => Segment::open_for(volume, folder, header.number, Access::Write)?,
         // A rival that won has swept away the temporary file.
         Err(error) if error.is_not_found() => return Ok(None),
-        published => published?,
-    }
-    // `link` can report failure after succeeding, so the id decides.
-    let segment = Segment::open_for(volume, folder, header.number, Access::Write)?;
+        Err(error) => return Err(error),
+    };
     // The name may be one that retention freed, far behind the log's end. The fence is then up.
     Ok((segment.header().id == header.id && !fence.is_up(header.number)?).then_some(segment))
 }

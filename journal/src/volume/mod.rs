@@ -26,6 +26,13 @@ pub enum Access {
     CreatePrivate,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Published {
+    Linked,
+    /// The file may still be the caller's, so read it back to learn whose it is.
+    NameExists,
+}
+
 /// A file system that several hosts may share.
 ///
 /// A missing name proves nothing, since NFS caches it; [`Volume::list`] is what refreshes that cache. `link` and
@@ -100,28 +107,28 @@ impl dyn Volume + '_ {
         self.place(path, access, bytes, |temporary| self.rename(temporary, path))
     }
 
-    /// Makes a file appear whole, unless its name exists. Read it back to learn whose it is.
-    pub fn publish(&self, path: &Path, access: Access, bytes: &[u8]) -> Result<(), LogError> {
+    /// Makes a file appear whole, unless its name exists.
+    pub fn publish(&self, path: &Path, access: Access, bytes: &[u8]) -> Result<Published, LogError> {
         self.place(path, access, bytes, |temporary| match self.link(temporary, path) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-            linked => linked,
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(Published::NameExists),
+            linked => linked.map(|()| Published::Linked),
         })
     }
 
-    fn place(
+    fn place<T>(
         &self,
         path: &Path,
         access: Access,
         bytes: &[u8],
-        name: impl FnOnce(&Path) -> io::Result<()>,
-    ) -> Result<(), LogError> {
+        name: impl FnOnce(&Path) -> io::Result<T>,
+    ) -> Result<T, LogError> {
         let folder = path.parent().unwrap_or(Path::new("."));
         let temporary = folder.join(format!(".{}.tmp", self.random_id()));
         self.write_new(&temporary, access, bytes)?;
         let named = name(&temporary);
         let _ = self.remove(&temporary);
-        named.during("create", path)?;
-        self.sync_folder(folder).during("sync", folder)
+        let named = named.during("create", path)?;
+        self.sync_folder(folder).during("sync", folder).map(|()| named)
     }
 
     /// Removes a file, if it is there.

@@ -49,7 +49,16 @@ func createWith(client *kgo.Client) {
 }
 
 func create() result {
-	createWith(connect(10 * time.Millisecond))
+	client := connect(10 * time.Millisecond)
+	// Kafka would never make a broker that comes later a preferred leader.
+	until(50*time.Millisecond, func() error {
+		response, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, client)
+		if err == nil && len(response.Brokers) < clusterSize {
+			return errors.New("a broker is missing")
+		}
+		return err
+	})
+	createWith(client)
 	return balance()
 }
 

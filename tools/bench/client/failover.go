@@ -33,9 +33,7 @@ func every(int) bool { return true }
 
 // Sends 200 records a second until stdin closes, and gives the longest that one waited for its acknowledgement.
 func steady() result {
-	// A client leaves a silent broker only when a request to it times out, here after a second in all.
-	patience := 500 * time.Millisecond
-	client := connect(20*time.Millisecond, kgo.ProduceRequestTimeout(patience), kgo.RequestTimeoutOverhead(patience))
+	client := connect(20*time.Millisecond, kgo.ProduceRequestTimeout(*patience), kgo.RequestTimeoutOverhead(*patience))
 	writeToAll(client, every)
 	fmt.Println("ready")
 

@@ -29,6 +29,7 @@ var (
 	config     = flag.String("config", "", "one KEY=VALUE for a new topic")
 	records    = flag.Int("records", 0, "how many to produce or consume, or how many changes to make")
 	rate       = flag.Int("rate", 0, "records a second, or 0 for as many as possible")
+	patience   = flag.Duration("patience", 10*time.Second, "the timeout of a request; that of Produce is twice this")
 )
 
 var ctx = context.Background()
