@@ -6,7 +6,7 @@ use kafka_protocol::messages::{ApiVersionsRequest, EndTxnRequest};
 
 use super::client::{Client, batch, fetch, frame, produce};
 use super::{create, metric, refused};
-use crate::harness::{Cluster, wait_until};
+use crate::harness::{Broker, Cluster, wait_until};
 
 fn sized(body: &[&[u8]]) -> Vec<u8> {
     let body = body.concat();
@@ -47,19 +47,40 @@ fn a_bad_request_costs_only_its_own_connection_and_the_log_names_the_cause() {
     assert_eq!(bystander.call(newest, &ApiVersionsRequest::default()).error_code, 0);
 }
 
+/// A new connection, unless the broker refuses it.
+fn served(broker: &Broker) -> Option<Client> {
+    let mut client = Client::connect(broker.address());
+    client.send(3, &ApiVersionsRequest::default());
+    client.next_frame().map(|_| client)
+}
+
 #[test]
 fn connections_past_the_limit_are_refused_until_others_leave() {
     let cluster = Cluster::new(1).with_config("[api]\nmax_connections = 3").started();
-    let served = || {
-        let mut client = Client::connect(cluster[0].address());
-        client.send(3, &ApiVersionsRequest::default());
-        client.next_frame().map(|_| client)
-    };
+    let served = || served(&cluster[0]);
     let mut clients = vec![served().unwrap(), served().unwrap(), served().unwrap()];
     assert!(served().is_none());
     wait_until("the refusal to be logged", || cluster[0].log().contains("api.max_connections"));
     clients.pop();
     wait_until("room for another", || served().is_some());
+}
+
+#[test]
+fn neither_connections_nor_partitions_use_up_the_open_files() {
+    let mut cluster = Cluster::new(1);
+    cluster[0].prefix = ["prlimit", "--nofile=300"].map(String::from).into();
+    let cluster = cluster.started();
+    let (broker, mut client) = (&cluster[0], Client::connect(cluster[0].address()));
+    create(&mut client, "wide", 400);
+    wait_until("every log to be open", || cluster.every_log_is_open());
+
+    let idle: Vec<_> = std::iter::from_fn(|| served(broker)).collect();
+    assert_eq!(idle.len(), 99);
+    wait_until("the refusal to be logged", || broker.log().contains("ulimit -n"));
+    for partition in 0..400 {
+        let answer = client.call(9, &produce("wide", partition, batch(&["a record"])));
+        assert_eq!(answer.responses[0].partition_responses[0].error_code, 0);
+    }
 }
 
 #[test]

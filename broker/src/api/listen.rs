@@ -5,6 +5,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustix::process::{Resource, getrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinSet;
 
@@ -34,6 +35,8 @@ pub(crate) async fn serve(node: Arc<Node>, listeners: Vec<(Arc<Listener>, std::n
 
 async fn accept(node: Arc<Node>, listener: Arc<Listener>, socket: TcpListener) {
     let limit = node.api.config.max_connections.get();
+    // Logs keep half of the open files, and need more while they are opened, read and written.
+    let room = getrlimit(Resource::Nofile).current.map_or(u64::MAX, |files| files / 3);
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
@@ -45,6 +48,9 @@ async fn accept(node: Arc<Node>, listener: Arc<Listener>, socket: TcpListener) {
             accepted = socket.accept() => match accepted {
                 Ok((_, address)) if connections.len() >= limit as usize => {
                     Refusal::Connections(limit).record(&node.api, address);
+                }
+                Ok((_, address)) if node.api.metrics.connections.get().unsigned_abs() >= room => {
+                    Refusal::OpenFiles(room).record(&node.api, address);
                 }
                 Ok((stream, address)) => {
                     node.api.metrics.connections.inc();

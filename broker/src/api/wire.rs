@@ -30,6 +30,8 @@ const SLOW: Duration = Duration::from_secs(2);
 pub(super) enum Refusal {
     #[error("the listener has {0} connections already (api.max_connections)")]
     Connections(u32),
+    #[error("the broker has {0} connections already, a third of its limit on open files (ulimit -n)")]
+    OpenFiles(u64),
     #[error("a request of {size} bytes is over the limit of {limit} (api.max_request_size)")]
     TooLarge { size: u32, limit: ByteSize },
     #[error("the client is speaking TLS to a listener that has none")]
@@ -58,7 +60,7 @@ impl Refusal {
     pub(super) fn record(&self, shared: &Shared, client: SocketAddr) {
         let reason = match self {
             Self::Gone(_) | Self::Idle => return tracing::debug!(%client, "connection closed: {self}"),
-            Self::Connections(_) => "connections",
+            Self::Connections(_) | Self::OpenFiles(_) => "connections",
             Self::TooLarge { .. } => "request_size",
             Self::Tls | Self::Http | Self::Malformed(_) => "malformed",
             Self::Unsupported { .. } => "unsupported",

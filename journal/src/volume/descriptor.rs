@@ -1,7 +1,7 @@
 //! Keeps the process within its limit on open files, however many logs it leads.
 //!
 //! Past half of that limit, the file that has gone unused for longest is closed, and is opened again on its next use.
-//! The other half is left for connections.
+//! The other half is left for connections and for files that are open briefly.
 
 use std::collections::BTreeMap;
 use std::fs::{File, OpenOptions};
