@@ -126,6 +126,9 @@ fn doctor_and_a_broker_refuse_a_volume_that_is_unwritable_or_cannot_fence() {
             assert_eq!(fs::read_dir(data).unwrap().count(), 0, "it left something behind");
         };
 
+        let typo = run(tenure().args(["doctor", "--data"]).arg(cluster.data.join("typo")));
+        assert!(typo.stdout.is_empty() && typo.failure().contains("there is no folder at"));
+
         let disk = cluster.small_disk();
         doctor(1, &["a reboot loses everything", "a raised fence shows", "will not do"]);
         disk.remount("ro");

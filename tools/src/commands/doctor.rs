@@ -19,6 +19,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    anyhow::ensure!(args.data.is_dir(), "there is no folder at {}", args.data.display());
     let findings = doctor::examine(&args.data);
     let worst = findings.iter().map(|finding| finding.grade).max().unwrap_or(Grade::Failed);
     let printed = if args.json {
