@@ -105,6 +105,7 @@ fn liveness(report: &mut Report) {
             let due = (ms % 1000..HOSTS).step_by(1000);
             events += due.filter_map(|host| liveness.beat(NodeId(host), true, &Condition::Healthy, now)).count();
             events += liveness.tick(now.elapsed, |_, _| true).len();
+            std::hint::black_box(liveness.next_deadline(now.elapsed));
         }
     });
     report.add(LIVENESS_CPU, System::Tenure, 100.0 * busy_ms / f64::from(MILLISECONDS));

@@ -26,7 +26,7 @@ use self::report::Report;
 
 type Group = (&'static str, fn(&mut Report));
 
-const GROUPS: [Group; 7] = [
+const GROUPS: [Group; 8] = [
     ("placement", placement::measure),
     ("control", control::measure),
     ("start", start::measure),
@@ -34,6 +34,7 @@ const GROUPS: [Group; 7] = [
     ("large", takeover::large),
     ("failover", failover::measure),
     ("wide", takeover::wide),
+    ("wider", takeover::wider),
 ];
 
 fn main() -> ExitCode {

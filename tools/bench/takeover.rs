@@ -17,31 +17,33 @@ pub(crate) const WIDER_MEMORY: Measure = Measure("memory of the larger heir, 100
 pub(crate) const SMALL: Measure = Measure("takeover of a 10 MB partition", "ms");
 pub(crate) const LARGE: Measure = Measure("takeover of a 10 GB partition", "ms");
 
-/// From kill -9 of a broker until each partition that it led has acknowledged a write.
 pub(crate) fn wide(report: &mut Report) {
-    let sizes = [
-        (10_000, WIDE, WIDE_MEMORY, &[System::Tenure, System::Kafka][..]),
-        (100_000, WIDER, WIDER_MEMORY, &[System::Tenure]),
-    ];
-    for (partitions, time, memory, systems) in sizes {
-        for system in System::among(systems) {
-            let mut brokers = system.start();
-            let topics = brokers.topics("wide", partitions).created();
-            for run in 1..=report.runs {
-                let mut writer = topics.spawn("sweep").ready();
-                rustix::fs::sync();
-                std::thread::sleep(Duration::from_secs(1));
-                let (victim, killed) = (brokers.follower(), jiff::Timestamp::now());
-                brokers.signal(victim, Signal::KILL);
-                writer.tell(victim);
-                report.add(time, system, writer.finished_since(killed));
-                let heirs = (0..BROKERS).filter(|node| *node != victim);
-                report.add(memory, system, heirs.map(|node| brokers.resident_megabytes(node)).fold(0.0, f64::max));
-                if run < report.runs {
-                    brokers.restart(victim);
-                    topics.run("balance");
-                }
-            }
+    for system in System::among(&[System::Tenure, System::Kafka]) {
+        fail_over(report, system, 10_000, WIDE, WIDE_MEMORY);
+    }
+}
+
+pub(crate) fn wider(report: &mut Report) {
+    fail_over(report, System::Tenure, 100_000, WIDER, WIDER_MEMORY);
+}
+
+/// From kill -9 of a broker until each partition that it led has acknowledged a write.
+fn fail_over(report: &mut Report, system: System, partitions: u32, time: Measure, memory: Measure) {
+    let mut brokers = system.start();
+    let topics = brokers.topics("wide", partitions).created();
+    for run in 1..=report.runs {
+        let mut writer = topics.spawn("sweep").ready();
+        rustix::fs::sync();
+        std::thread::sleep(Duration::from_secs(1));
+        let (victim, killed) = (brokers.follower(), jiff::Timestamp::now());
+        brokers.signal(victim, Signal::KILL);
+        writer.tell(victim);
+        report.add(time, system, writer.finished_since(killed));
+        let heirs = (0..BROKERS).filter(|node| *node != victim);
+        report.add(memory, system, heirs.map(|node| brokers.resident_megabytes(node)).fold(0.0, f64::max));
+        if run < report.runs {
+            brokers.restart(victim);
+            topics.run("balance");
         }
     }
 }

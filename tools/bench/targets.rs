@@ -18,7 +18,14 @@ pub(crate) fn judge(report: &Report) -> String {
     let fixed = |measure, aim, limit| (measure, aim, AtMost(Some(limit)));
     let of_own = |measure, aim, factor, other| (measure, aim, AtMost(times(factor, other, Tenure)));
     let of_synced = |measure| (measure, "≤ the synced Kafka's", AtMost(median(measure, KafkaSynced)));
-    let produce_floor = times(2.0, throughput::PRODUCE, KafkaSynced).zip(times(0.8, throughput::DISK, Tenure));
+    let of_kafka_or_disk = |measure| {
+        let floors = times(2.0, measure, KafkaSynced).zip(times(0.8, throughput::DISK, Tenure));
+        (
+            measure,
+            "≥ 2 × the synced Kafka's, or 80% of the disk's",
+            AtLeast(floors.map(|(kafka, disk)| kafka.min(disk))),
+        )
+    };
     let best_consume = median(throughput::CONSUME, Kafka).zip(median(throughput::CONSUME, KafkaSynced));
 
     let targets: [(Measure, &str, Bound); _] = [
@@ -42,11 +49,8 @@ pub(crate) fn judge(report: &Report) -> String {
         fixed(placement::NEW_TOPIC, "≤ 10 ms", 10.0),
         fixed(control::LIVENESS_CPU, "≤ 5%", 5.0),
         fixed(control::LIVENESS_EVENTS, "none", 0.0),
-        (
-            throughput::PRODUCE,
-            "≥ 2 × the synced Kafka's, or 80% of the disk's",
-            AtLeast(produce_floor.map(|(kafka, disk)| kafka.min(disk))),
-        ),
+        of_kafka_or_disk(throughput::PRODUCE),
+        of_kafka_or_disk(throughput::PRODUCE_APART),
         of_synced(throughput::HALF_LOAD_P99),
         of_synced(throughput::SAME_LOAD_P99),
         (throughput::CONSUME, "≥ either Kafka's", AtLeast(best_consume.map(|(three, one)| three.max(one)))),

@@ -5,8 +5,11 @@ use crate::disk;
 use crate::report::{Measure, Report};
 use crate::system::{Brokers, System};
 
-pub(crate) const PRODUCE: Measure = Measure("produce", "MB/s");
-const PRODUCE_CPU: Measure = Measure("brokers' CPU time to produce", "s/GB");
+pub(crate) const PRODUCE: Measure = Measure("produce, one producer", "MB/s");
+const PRODUCE_CPU: Measure = Measure("brokers' CPU time for one producer", "s/GB");
+/// Kafka syncs one partition at a time on each connection, so this suits it better.
+pub(crate) const PRODUCE_APART: Measure = Measure("produce, 12 producers", "MB/s");
+const PRODUCE_APART_CPU: Measure = Measure("brokers' CPU time for 12 producers", "s/GB");
 pub(crate) const HALF_LOAD_P99: Measure = Measure("p99 at half of its own top rate", "ms");
 pub(crate) const SAME_LOAD_P99: Measure = Measure("p99 at half of the synced Kafka's top rate", "ms");
 pub(crate) const CONSUME: Measure = Measure("consume", "MB/s");
@@ -14,9 +17,8 @@ const CONSUME_CPU: Measure = Measure("brokers' CPU time to consume", "s/GB");
 pub(crate) const DISK: Measure = Measure("the bare disk: 12 files, 1 MiB and fdatasync at a time", "MB/s");
 
 const PARTITIONS: u32 = 12;
-const RECORDS: u64 = 1 << 20;
+const RECORDS: u32 = 1 << 19;
 const RECORD_BYTES: f64 = 1024.0;
-const GIGABYTES: f64 = RECORDS as f64 * RECORD_BYTES / 1e9;
 const PACED_SECONDS: f64 = 3.0;
 
 pub(crate) fn measure(report: &mut Report) {
@@ -27,12 +29,18 @@ pub(crate) fn measure(report: &mut Report) {
         let mut topic = || brokers.topics(&names.next().unwrap_or_default(), PARTITIONS).created();
         // The first round warms the system up, and is not counted.
         for round in 0..=report.runs {
-            let orders = topic().with("records", RECORDS);
-            for (action, rate, cpu) in [("produce", PRODUCE, PRODUCE_CPU), ("consume", CONSUME, CONSUME_CPU)] {
+            let orders = topic();
+            for (action, producers, records, rate, cpu) in [
+                ("produce", 1, RECORDS, PRODUCE, PRODUCE_CPU),
+                ("produce", PARTITIONS, RECORDS, PRODUCE_APART, PRODUCE_APART_CPU),
+                ("consume", 1, 2 * RECORDS, CONSUME, CONSUME_CPU),
+            ] {
+                let orders = orders.with("producers", producers).with("records", records);
+                let gigabytes = f64::from(records) * RECORD_BYTES / 1e9;
                 let (seconds, cpu_seconds) = flat_out(&brokers, &orders, action);
                 if round > 0 {
-                    report.add(rate, system, GIGABYTES * 1000.0 / seconds);
-                    report.add(cpu, system, cpu_seconds / GIGABYTES);
+                    report.add(rate, system, gigabytes * 1000.0 / seconds);
+                    report.add(cpu, system, cpu_seconds / gigabytes);
                 }
             }
         }

@@ -147,7 +147,11 @@ impl Liveness {
         peers().all(|host| host.suspect_at <= now) && peers().count() > 1 && peers().any(|host| host.dead_at <= now)
     }
 
-    pub(crate) fn next_deadline(&self, now: Duration) -> Option<Duration> {
+    /// When `tick` may next have something to do.
+    pub fn next_deadline(&self, now: Duration) -> Option<Duration> {
+        if now < self.quiet_until {
+            return Some(self.quiet_until);
+        }
         self.hosts.values().filter_map(Host::deadline).filter(|deadline| *deadline > now).min()
     }
 

@@ -62,20 +62,6 @@ func create() result {
 	return balance()
 }
 
-func remove() result {
-	request := kmsg.NewPtrDeleteTopicsRequest()
-	for _, name := range topics() {
-		request.TopicNames = append(request.TopicNames, name)
-		request.Topics = append(request.Topics, kmsg.DeleteTopicsRequestTopic{Topic: &name})
-	}
-	response, err := request.RequestWith(ctx, connect(100*time.Millisecond))
-	check(err)
-	for _, deleted := range response.Topics {
-		check(kerr.ErrorForCode(deleted.ErrorCode))
-	}
-	return nil
-}
-
 // Changes a topic's config over and over, so that the controller makes that many decisions.
 func reconfigure() result {
 	client := connect(100 * time.Millisecond)

@@ -33,7 +33,9 @@ func every(int) bool { return true }
 
 // Sends 200 records a second until stdin closes, and gives the longest that one waited for its acknowledgement.
 func steady() result {
-	client := connect(20*time.Millisecond, kgo.ProduceRequestTimeout(*patience), kgo.RequestTimeoutOverhead(*patience))
+	// Dials to a stopped Kafka hang once its backlog is full, so they need the short timeout too.
+	client := connect(20*time.Millisecond,
+		kgo.ProduceRequestTimeout(*patience), kgo.RequestTimeoutOverhead(*patience), kgo.DialTimeout(*patience))
 	writeToAll(client, every)
 	fmt.Println("ready")
 
@@ -50,6 +52,12 @@ func steady() result {
 		select {
 		case <-closed:
 			check(client.Flush(ctx))
+			// Reading up to one more record in each partition passes any duplicate.
+			for last := n; last < n+*partitions; last++ {
+				stored, err := client.ProduceSync(ctx, record(last, fmt.Append(nil, writer, last))).First()
+				check(err)
+				acknowledged = append(acknowledged, stored)
+			}
 			readBack(writer, acknowledged)
 			return result{"longest_ms": milliseconds(longest)}
 		case <-ticks:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -11,17 +12,21 @@ import (
 
 const recordBytes = 1024
 
-// Sends records of 1 KiB, with the buffer and the linger of Kafka's Java client.
+// Sends records of 1 KiB, with the linger of Kafka's Java client, and its buffer shared among the producers.
 func produce() result {
-	client := connect(100*time.Millisecond, kgo.MaxBufferedRecords(32<<20/recordBytes), kgo.ProducerLinger(5*time.Millisecond))
-	writeToAll(client, every)
+	clients := make([]*kgo.Client, *producers)
+	for i := range clients {
+		clients[i] = connect(100*time.Millisecond, kgo.MaxBufferedRecords(32<<20/recordBytes / *producers), kgo.ProducerLinger(5*time.Millisecond))
+		writeToAll(clients[i], func(n int) bool { return n%*producers == i })
+	}
 	value, name := []byte(rand.Text()), topicNumber(0)
 	value = slices.Repeat(value, recordBytes)[:recordBytes]
 
-	waits, started := make([]time.Duration, 0, *records), time.Now()
+	waits, started := make([]time.Duration, *records), time.Now()
+	var count atomic.Int64
 	acknowledged := func(stored *kgo.Record, err error) {
 		check(err)
-		waits = append(waits, time.Since(stored.Context.Value(dueKey{}).(time.Time)))
+		waits[count.Add(1)-1] = time.Since(stored.Context.Value(dueKey{}).(time.Time))
 	}
 	// Records fall due a millisecond's worth at a time, and one that the client sends late has been waiting since then.
 	burst := max(*rate/1000, 1)
@@ -36,10 +41,12 @@ func produce() result {
 		}
 		stamped := context.WithValue(ctx, dueKey{}, due)
 		for end := min(n+burst, *records); n < end; n++ {
-			client.Produce(stamped, &kgo.Record{Topic: name, Partition: int32(n % *partitions), Value: value}, acknowledged)
+			clients[n%*producers].Produce(stamped, &kgo.Record{Topic: name, Partition: int32(n % *partitions), Value: value}, acknowledged)
 		}
 	}
-	check(client.Flush(ctx))
+	for _, client := range clients {
+		check(client.Flush(ctx))
+	}
 	seconds := time.Since(started).Seconds()
 	slices.Sort(waits)
 	return result{"seconds": seconds, "p99_ms": milliseconds(waits[len(waits)*99/100])}
