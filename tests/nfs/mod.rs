@@ -28,11 +28,10 @@ const CLIENTS: [&str; 2] = ["a", "b"];
 fn two_nfs_clients_lose_nothing() {
     inside(Command::new(source("tests/nfs/lab.sh")), || {
         fs::create_dir("/mnt/server/data").unwrap();
+        race::claims_against_a_running_writer(setting("NFS_CLAIM_RACES", 50));
+        round_trips::stay_within_their_budget();
         let verdict = run(tenure().args(["doctor", "--data", "/mnt/a"])).success();
         assert!(verdict.contains("nfs4") && verdict.contains("will do"), "{verdict}");
-
-        round_trips::stay_within_their_budget();
-        race::claims_against_a_running_writer(setting("NFS_CLAIM_RACES", 50));
 
         let mut cluster = Cluster::new(2).with_config(TIMEOUTS);
         cluster.data = "/mnt/server/data".into();
