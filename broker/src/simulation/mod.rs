@@ -167,6 +167,13 @@ impl Run {
     }
 }
 
+impl Drop for Run {
+    /// The wires hold the brokers, which hold the world. Left so, 100,000 seeds would not fit in memory.
+    fn drop(&mut self) {
+        *self.world.wires.lock() = Wires::default();
+    }
+}
+
 /// The journal's last hash, or the check that failed and the world that it failed in.
 fn run(seed: u64) -> Result<ChainHash, (String, Arc<World>)> {
     let mut run = Run::new(seed);
