@@ -54,10 +54,11 @@ pub(crate) fn large(report: &mut Report) {
     let mut clusters = [(); 2].map(|()| Cluster::start(BROKERS));
     let topic = |cluster: &Cluster| Topics::new(&cluster.bootstrap(), "log", 1).created();
     topic(&clusters[1]).with("records", 1000 * RECORDS_IN_10_MB).run("produce");
-    for _ in 0..report.runs {
+    // A few milliseconds are easily disturbed, and cheap to measure again.
+    for _ in 0..3 * report.runs {
         clusters[0] = Cluster::start(BROKERS);
         // A takeover starts a new segment, so the large log first gets a large one again.
-        for (cluster, (measure, tens_of_mb)) in clusters.iter_mut().zip([(SMALL, 1), (LARGE, 50)]) {
+        for (cluster, (measure, tens_of_mb)) in clusters.iter_mut().zip([(SMALL, 1), (LARGE, 20)]) {
             let log = topic(cluster);
             log.with("records", tens_of_mb * RECORDS_IN_10_MB).run("produce");
             // The last write is read and synced again, so both logs end with a like one.
