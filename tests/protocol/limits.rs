@@ -76,7 +76,7 @@ fn neither_connections_nor_partitions_use_up_the_open_files() {
 
     let idle: Vec<_> = std::iter::from_fn(|| served(broker)).collect();
     assert_eq!(idle.len(), 99);
-    wait_until("the refusal to be logged", || broker.log().contains("ulimit -n"));
+    wait_until("the refusal to be logged", || broker.log().contains("ulimit -Hn"));
     for partition in 0..400 {
         let answer = client.call(9, &produce("wide", partition, batch(&["a record"])));
         assert_eq!(answer.responses[0].partition_responses[0].error_code, 0);

@@ -24,7 +24,7 @@ const FAULTS: [(Measure, Signal, Victim); 4] = [
 ];
 
 const MOMENT: Duration = Duration::from_millis(500);
-/// Tenure judges silence by a broker's last five heartbeats or more. With fewer, it waits its fixed 10 s.
+/// Tenure judges silence by the gaps between a broker's heartbeats. With fewer than five, it waits its fixed 10 s.
 const RHYTHM: Duration = Duration::from_secs(6);
 
 pub(crate) fn measure(report: &mut Report) {

@@ -30,7 +30,7 @@ const SLOW: Duration = Duration::from_secs(2);
 pub(super) enum Refusal {
     #[error("the listener has {0} connections already (api.max_connections)")]
     Connections(u32),
-    #[error("the broker has {0} connections already, a third of its limit on open files (ulimit -n)")]
+    #[error("the broker has {0} connections already, a third of its limit on open files (ulimit -Hn)")]
     OpenFiles(u64),
     #[error("a request of {size} bytes is over the limit of {limit} (api.max_request_size)")]
     TooLarge { size: u32, limit: ByteSize },
