@@ -24,7 +24,6 @@ const GROUP_BYTES: usize = 4 << 20;
 
 pub(crate) struct Partition {
     node: Arc<Node>,
-    id: PartitionId,
     epoch: LeaderEpoch,
     first_offset: Offset,
     pub(super) route: Route,
@@ -86,13 +85,12 @@ impl Partition {
         epoch: LeaderEpoch,
     ) -> Result<Arc<Self>, LogError> {
         let topic = state.topic(id.topic).expect("the state that assigns a partition holds its topic");
-        let route = Route { topic: topic.clone(), index: id.index };
+        let route = Route::of(topic, id);
         let claimant = Claimant { name: node.name.clone(), incarnation: node.incarnation, epoch: epoch.into() };
         let log = Log::open_along(route.last_hop(), |hop| route.stop(node, hop), &claimant, WallTime::now())?;
         let view = Arc::new(log.view().clone());
         Ok(Arc::new(Self {
             node: node.clone(),
-            id,
             epoch,
             first_offset: view.tenure_start(),
             route,
@@ -119,11 +117,11 @@ impl Partition {
     }
 
     pub(super) fn id(&self) -> PartitionId {
-        self.id
+        self.route.id
     }
 
     pub(super) fn label(&self) -> String {
-        format!("{}-{}", self.route.topic.name, self.id.index)
+        format!("{}-{}", self.route.topic, self.route.id.index)
     }
 
     pub(super) fn epoch(&self) -> LeaderEpoch {
@@ -209,7 +207,7 @@ impl Partition {
                 Ok(None) => return,
                 Err(error) => {
                     self.close();
-                    return self.node.leaders.lost(LogId::Partition(self.id), self.epoch, &error);
+                    return self.node.leaders.lost(LogId::Partition(self.route.id), self.epoch, &error);
                 }
             }
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tenure_journal::ids::{PartitionIndex, VolumeName};
+use tenure_journal::ids::{PartitionId, TopicName, VolumeName};
 use tenure_journal::state::Topic;
 use tenure_journal::volume::{RealVolume, Volume};
 use tenure_journal::{During, Layout, LogError};
@@ -33,30 +33,32 @@ pub(super) fn mount(node: &Node, name: &str) -> Result<(Arc<dyn Volume>, Layout)
     Ok((Arc::new(RealVolume::at(root).during("open", root)?), Layout::new(root)))
 }
 
-/// The volumes that one partition has been sent to, in order.
+/// The volumes that one partition has been sent to, in order. It does not hold the [`Topic`], or each open partition
+/// would keep alive its own old copy of every other's leadership.
 #[derive(Clone, Debug)]
 pub(super) struct Route {
-    pub(super) topic: Arc<Topic>,
-    pub(super) index: PartitionIndex,
+    pub(super) topic: TopicName,
+    pub(super) id: PartitionId,
+    moves: Vec<VolumeName>,
 }
 
 impl Route {
-    fn moves(&self) -> &[VolumeName] {
-        self.topic.routes.get(&self.index).map_or(&[], Vec::as_slice)
+    pub(super) fn of(topic: &Topic, id: PartitionId) -> Self {
+        Self { topic: topic.name.clone(), id, moves: topic.routes.get(&id.index).cloned().unwrap_or_default() }
     }
 
     pub(super) fn last_hop(&self) -> usize {
-        self.moves().len()
+        self.moves.len()
     }
 
     pub(super) fn volume_name(&self, hop: usize) -> &str {
-        hop.checked_sub(1).and_then(|index| self.moves().get(index)).map_or(OWN_VOLUME, VolumeName::as_str)
+        hop.checked_sub(1).and_then(|index| self.moves.get(index)).map_or(OWN_VOLUME, VolumeName::as_str)
     }
 
     /// It blocks.
     pub(super) fn stop(&self, node: &Node, hop: usize) -> Result<Stop, LogError> {
         let (volume, layout) = mount(node, self.volume_name(hop))?;
-        Ok(Stop { hop, volume, folder: partition_folder(&layout, &self.topic, self.index, hop) })
+        Ok(Stop { hop, volume, folder: partition_folder(&layout, &self.topic, self.id, hop) })
     }
 }
 

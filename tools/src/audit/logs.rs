@@ -60,7 +60,7 @@ impl Volumes {
         let stop = |(name, hop): (&VolumeName, usize)| {
             let named = self.volume.iter().find(|(known, _)| known == name).map(|(_, root)| root.as_path());
             let root = named.or((name.as_str() == Layout::OWN_VOLUME).then_some(layout.root()))?;
-            let folder = partition_folder(&Layout::new(root), topic, index, hop);
+            let folder = partition_folder(&Layout::new(root), &topic.name, topic.partition(index.0), hop);
             Some(Site { volume: RealVolume::at(root).ok()?, root: root.to_owned(), folder })
         };
         route.iter().zip(1..).filter_map(stop).find(|site| site.has_moved() == Some(false)).unwrap_or(first)
@@ -70,7 +70,7 @@ impl Volumes {
 /// Every log that `state` has, deleted topics' included, and its first folder.
 pub(super) fn folders(layout: &Layout, state: &ClusterState) -> Vec<(LogId, PathBuf)> {
     let partitions = state.topics().chain(state.tombstones()).flat_map(|topic| {
-        topic.leaderships().map(|(id, _)| (LogId::Partition(id), partition_folder(layout, topic, id.index, 0)))
+        topic.leaderships().map(|(id, _)| (LogId::Partition(id), partition_folder(layout, &topic.name, id, 0)))
     });
     partitions.chain(state.slots().map(|(slot, _)| (LogId::Slot(slot), layout.slot(slot)))).collect()
 }

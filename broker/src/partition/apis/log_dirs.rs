@@ -37,7 +37,7 @@ pub(super) async fn describe(cx: Context, request: DescribeLogDirsRequest) -> De
     if let Some(topics) = &request.topics {
         let asked = topics.iter().flat_map(|topic| topic.partitions.iter().map(|index| (topic.topic.as_str(), *index)));
         let asked: BTreeSet<_> = asked.collect();
-        partitions.retain(|led| asked.contains(&(led.route.topic.name.as_str(), led.route.index.0.cast_signed())));
+        partitions.retain(|led| asked.contains(&(led.route.topic.as_str(), led.route.id.index.0.cast_signed())));
     }
     let node = cx.node.clone();
     let describe_all =
@@ -49,15 +49,15 @@ fn describe_volume(name: &str, root: &Path, partitions: &[Arc<Partition>]) -> De
     let mut topics = BTreeMap::<_, Vec<_>>::new();
     for partition in partitions {
         let (route, Ok(view)) = (&partition.route, partition.view()) else { continue };
-        let entry = DescribeLogDirsPartition::default().with_partition_index(route.index.0.cast_signed());
+        let entry = DescribeLogDirsPartition::default().with_partition_index(route.id.index.0.cast_signed());
         if route.volume_name(view.hop()) == name {
             let size = view.kept_bytes().inspect_err(|error| partition.complain("cannot measure", error)).unwrap_or(0);
-            topics.entry(&route.topic.name).or_default().push(entry.with_partition_size(size.cast_signed()));
+            topics.entry(&route.topic).or_default().push(entry.with_partition_size(size.cast_signed()));
         } else if route.volume_name(route.last_hop()) == name {
             // None of a copy counts until the log has moved.
             let lag = view.offsets().end.0 - view.offsets().start.0;
             topics
-                .entry(&route.topic.name)
+                .entry(&route.topic)
                 .or_default()
                 .push(entry.with_is_future_key(true).with_offset_lag(lag.cast_signed()));
         }
@@ -86,7 +86,7 @@ fn volume_called(node: &Node, path_or_name: &str) -> Answer<VolumeName> {
 }
 
 fn is_bound_for(state: &ClusterState, id: PartitionId, volume: &VolumeName) -> bool {
-    let route = state.topic(id.topic).map(|topic| Route { topic: topic.clone(), index: id.index });
+    let route = state.topic(id.topic).map(|topic| Route::of(topic, id));
     route.is_some_and(|route| route.volume_name(route.last_hop()) == volume.as_str())
 }
 

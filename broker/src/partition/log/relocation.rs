@@ -9,8 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tenure_journal::fenced::{Claimant, Fence, Segment, discard_below, numbers, segment_path};
-use tenure_journal::ids::{LeaderEpoch, PartitionIndex, SegmentNumber, WallTime};
-use tenure_journal::state::Topic;
+use tenure_journal::ids::{LeaderEpoch, PartitionId, SegmentNumber, TopicName, WallTime};
 use tenure_journal::volume::{Access, Volume};
 use tenure_journal::{During, Layout, LogError, codec};
 
@@ -21,8 +20,8 @@ const COPY_CHUNK_BYTES: u64 = 4 << 20;
 
 /// A partition's folder at stop `hop` of its route, on the volume that `layout` describes. Stop 0 is on the cluster's
 /// own volume. Each has a name of its own, since a folder that a log has left is closed for good.
-pub fn partition_folder(layout: &Layout, topic: &Topic, index: PartitionIndex, hop: usize) -> PathBuf {
-    let first = layout.partition(&topic.name, topic.id, index);
+pub fn partition_folder(layout: &Layout, topic: &TopicName, id: PartitionId, hop: usize) -> PathBuf {
+    let first = layout.partition(topic, id.topic, id.index);
     if hop == 0 { first } else { first.with_extension(hop.to_string()) }
 }
 
