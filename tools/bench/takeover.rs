@@ -24,7 +24,9 @@ pub(crate) fn wide(report: &mut Report) {
 }
 
 pub(crate) fn wider(report: &mut Report) {
-    fail_over(report, System::Tenure, 100_000, WIDER, WIDER_MEMORY);
+    for system in System::among(&[System::Tenure]) {
+        fail_over(report, system, 100_000, WIDER, WIDER_MEMORY);
+    }
 }
 
 /// From kill -9 of a broker until each partition that it led has acknowledged a write.
