@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tenure_controller::catalog::Catalog;
+use tenure_controller::clock::Clock;
 use tenure_controller::{Plane, Report};
 use tenure_journal::Layout;
 use tenure_journal::decision::Registration;
@@ -27,6 +28,7 @@ pub(crate) struct Node {
     pub layout: Layout,
     pub catalog: Arc<dyn Catalog>,
     pub plane: Arc<Plane>,
+    pub clock: Arc<dyn Clock>,
     pub state: watch::Sender<Arc<ClusterState>>,
     pub leaders: Leaders,
     pub tripwires: crate::tripwires::Tripwires,

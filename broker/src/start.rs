@@ -154,6 +154,7 @@ pub fn run(options: Options) -> Result<(), StartError> {
     security.register(&mut metrics.registry);
     let (ailments, appends) = (vitals.clone(), metrics.append_seconds.clone());
     let untimed = |root| (Arc::new(RealVolume::direct()) as Arc<dyn Volume>, Layout::new(root));
+    let clock = Arc::new(SystemClock::default());
     let settings = Settings {
         registration: registration.clone(),
         replaces: predecessor.as_ref().map(|last| last.incarnation),
@@ -163,7 +164,7 @@ pub fn run(options: Options) -> Result<(), StartError> {
         layout: layout.clone(),
         other_volumes: config.storage.volume_roots().into_iter().map(untimed).collect(),
         platform: platform.clone(),
-        clock: Arc::new(SystemClock::default()),
+        clock: clock.clone(),
         ailment: Box::new(move || ailments.ailment()),
         on_commit: Box::new(move |took| appends.observe(took.as_secs_f64())),
     };
@@ -189,6 +190,7 @@ pub fn run(options: Options) -> Result<(), StartError> {
         catalog: platform.catalog,
         leaders: Leaders::new(plane.clone()),
         plane: plane.clone(),
+        clock,
         state: tokio::sync::watch::Sender::new(state.clone()),
         tripwires: Default::default(),
         stopping: Default::default(),

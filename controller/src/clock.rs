@@ -12,6 +12,19 @@ use tenure_journal::ids::WallTime;
 pub struct Moment {
     pub elapsed: Duration,
     pub wall: WallTime,
+    /// How far `wall` may be ahead of the true time.
+    pub(crate) doubt: Duration,
+}
+
+impl Moment {
+    pub fn new(elapsed: Duration, wall: WallTime) -> Self {
+        Self { elapsed, wall, doubt: Duration::ZERO }
+    }
+
+    /// A time that has certainly come. Whatever deletes or expires goes by this.
+    pub fn surely(self) -> WallTime {
+        self.wall.minus(self.doubt)
+    }
 }
 
 pub trait Clock: Send + Sync {
@@ -29,7 +42,7 @@ impl Default for SystemClock {
 
 impl Clock for SystemClock {
     fn now(&self) -> Moment {
-        Moment { elapsed: self.0.elapsed(), wall: WallTime::now() }
+        Moment::new(self.0.elapsed(), WallTime::now())
     }
 }
 

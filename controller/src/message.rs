@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tenure_journal::decision::Registration;
 use tenure_journal::ids::*;
+use tenure_journal::note::Note;
 
 /// Who is speaking.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +38,8 @@ pub struct Beat {
     pub(crate) condition: Condition,
     pub(crate) applied: Sequence,
     pub(crate) reports: Vec<Report>,
+    /// All that the journal has yet to take, in order, or none.
+    pub(crate) notes: Vec<(NoteNumber, Note)>,
 }
 
 /// A broker repeats a report until the journal reflects it or it no longer applies.

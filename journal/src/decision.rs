@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::*;
+use crate::note::Note;
 
 /// Events that took effect together, and why.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -146,6 +147,16 @@ pub enum Event {
         damage: String,
         lost: String,
         kept_in: String,
+    },
+    /// For the audit only. `number` is absent if the controller made it while deciding, so that it cannot come twice.
+    Noted {
+        broker: NodeId,
+        number: Option<NoteNumber>,
+        note: Box<Note>,
+    },
+    /// A deleted topic's folders are about to be removed, so it can no longer be adopted.
+    PurgeBegan {
+        topic: TopicId,
     },
 }
 

@@ -66,13 +66,17 @@ number!(
     SegmentNumber(u64)
 );
 number!(
+    /// Counts the notes that one process has made, from 1.
+    NoteNumber(u64)
+);
+number!(
     /// The version of the formats on the volume.
     FormatVersion(u16)
 );
 
 impl FormatVersion {
-    /// The newest version that this build reads.
-    pub const CURRENT: Self = Self(1);
+    /// The version that this build writes, and the newest that it reads.
+    pub const CURRENT: Self = Self(2);
 }
 
 impl From<ControllerEpoch> for LogEpoch {

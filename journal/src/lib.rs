@@ -3,7 +3,7 @@
 //! This crate depends on no other part of Tenure, on no async runtime and on no network. In reading order:
 //!
 //! - [`volume`]: all file access. [`fenced`]: the log that one writer at a time appends to.
-//! - [`decision`]: what the journal records. [`state`]: the one fold over it.
+//! - [`decision`]: what the journal records, [`note`]s included. [`state`]: the one fold over it.
 //! - [`Journal`] writes decisions. A [`Cursor`] applies them, for a [`Tailer`] (live) or a [`Replay`] (audit).
 //! - A [`Survey`] finds times and damage in the journal without a replay.
 //! - [`snapshot`] and [`assignment`] are caches of the state.
@@ -17,6 +17,7 @@ pub mod fenced;
 pub mod ids;
 mod journal;
 mod layout;
+pub mod note;
 mod record;
 mod replay;
 mod shortcut;

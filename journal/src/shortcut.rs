@@ -13,6 +13,12 @@ pub enum Shortcut {
     NoCut,
     NoEpochFloor,
     NoProducerRecovery,
+    NoIdleMark,
+    NoEndRecord,
+    NoOpenedCheck,
+    AbsenceDeletes,
+    NoVolumeProof,
+    TrustWallClock,
 }
 
 #[cfg(not(all(any(test, feature = "sim"), debug_assertions)))]

@@ -17,14 +17,19 @@ use crate::volume::{Access, Volume};
 const MAGIC: [u8; 8] = *b"TENURSNP";
 
 pub fn path(folders: &Folders, segment: SegmentNumber) -> PathBuf {
-    folders.snapshots.join(format!("{:020}.snapshot", segment.0))
+    folders.snapshots.join(format!("{:020}{}", segment.0, suffix()))
+}
+
+/// The state's layout changes with the format, and a build uses only its own format's snapshots.
+fn suffix() -> String {
+    format!(".v{}.snapshot", FormatVersion::CURRENT)
 }
 
 /// The segments that have a snapshot, in order.
 pub fn numbers(volume: &dyn Volume, folders: &Folders) -> Result<Vec<SegmentNumber>, LogError> {
-    let parse = |name: &String| {
-        name.strip_suffix(".snapshot").filter(|digits| digits.len() == 20)?.parse().ok().map(SegmentNumber)
-    };
+    let suffix = suffix();
+    let parse =
+        |name: &String| name.strip_suffix(&suffix).filter(|digits| digits.len() == 20)?.parse().ok().map(SegmentNumber);
     let mut numbers: Vec<_> = volume.names(&folders.snapshots)?.iter().filter_map(parse).collect();
     numbers.sort_unstable();
     Ok(numbers)
@@ -85,5 +90,8 @@ pub fn restore(volume: &Arc<dyn Volume>, folders: &Folders, last: SegmentNumber)
         }
         if written.is_ok() && header.number < last { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     })?;
-    written
+    written?;
+    let names = volume.names(&folders.snapshots)?;
+    let mut outdated = names.iter().filter(|name| name.ends_with(".snapshot") && !name.ends_with(&suffix()));
+    outdated.try_for_each(|name| volume.discard(&folders.snapshots.join(name)))
 }

@@ -46,6 +46,8 @@ pub struct Broker {
     pub health: Health,
     /// As of its last change of health.
     pub last_seen: WallTime,
+    /// The last note of this incarnation that the journal has taken.
+    pub noted: NoteNumber,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,6 +60,8 @@ pub struct Topic {
     pub origin: Origin,
     /// Set while the topic is a tombstone.
     pub purge_at: Option<WallTime>,
+    /// Its folders may be partly gone.
+    pub purging: bool,
     /// Every volume that a partition has been sent to, in order. Each starts on the cluster's own.
     pub routes: BTreeMap<PartitionIndex, Vec<VolumeName>>,
 }
@@ -69,8 +73,14 @@ pub struct Leadership {
     pub leader: Option<NodeId>,
     pub epoch: LeaderEpoch,
     pub service: Service,
-    /// Some leader has opened it since the last recovery, so its log must be on the volume.
-    pub has_log: bool,
+    /// The last tenure that opened it since the last recovery. Its log must be on the volume, and reach that far.
+    pub opened: Option<Opening>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Opening {
+    pub epoch: LeaderEpoch,
+    pub first_offset: Offset,
 }
 
 /// What the leader has reported about this epoch.
@@ -175,6 +185,17 @@ impl ClusterState {
         self.cluster
     }
 
+    /// The format that the cluster writes. While it is older than this build's, brokers of that release may be running.
+    pub fn format(&self) -> FormatVersion {
+        self.brokers.values().map(|row| row.registration.reads_format).max().unwrap_or(FormatVersion::CURRENT)
+    }
+
+    /// The last note that the journal has taken from this process.
+    pub fn noted(&self, by: &Registration) -> NoteNumber {
+        let row = self.brokers.get(&by.name.node_id()).filter(|row| row.registration.incarnation == by.incarnation);
+        row.map(|row| row.noted).unwrap_or_default()
+    }
+
     pub fn term(&self) -> Option<&Term> {
         self.term.as_ref()
     }
@@ -266,9 +287,10 @@ impl ClusterState {
             }
             Event::BrokerRegistered(registration) => {
                 let registration = Arc::new(Registration::clone(registration));
-                let row =
-                    Broker { registration: registration.clone(), health: Health::Dead, last_seen: self.head.time };
-                self.brokers.entry(registration.name.node_id()).or_insert(row).registration = registration.clone();
+                let id = registration.name.node_id();
+                let (health, last_seen) =
+                    self.brokers.get(&id).map_or((Health::Dead, self.head.time), |row| (row.health, row.last_seen));
+                self.brokers.insert(id, Broker { registration, health, last_seen, noted: NoteNumber(0) });
             }
             Event::BrokerHealthChanged { broker, to, last_seen, .. } => {
                 let row = self.brokers.get_mut(broker).ok_or("names an unknown broker")?;
@@ -290,6 +312,7 @@ impl ClusterState {
                     partitions: vec![Leadership::default(); *partitions as usize],
                     origin: Origin::clone(origin),
                     purge_at: None,
+                    purging: false,
                     routes: BTreeMap::new(),
                 };
                 self.topics.insert(*topic, Arc::new(created));
@@ -328,9 +351,14 @@ impl ClusterState {
                     self.names.get(&topic.name).is_none_or(|holder| holder == id),
                     "adopts a topic whose name is taken",
                 )?;
+                require(!topic.purging, "adopts a topic that is being purged")?;
                 topic.purge_at = None;
                 topic.origin.clone_from(origin);
                 Arc::make_mut(&mut self.names).insert(topic.name.clone(), *id);
+            }
+            Event::PurgeBegan { topic } => {
+                let deleted = self.topics.get_mut(topic).filter(|topic| topic.is_deleted());
+                Arc::make_mut(deleted.ok_or("purges a topic that is not deleted")?).purging = true;
             }
             Event::TopicPurged { topic } => {
                 require(
@@ -346,11 +374,14 @@ impl ClusterState {
                 let led = self.leadership_mut(*log)?;
                 require(*epoch > led.epoch, "does not raise the leader epoch")?;
                 require(*from == led.leader, "takes over from a broker that was not the leader")?;
-                let has_log = led.has_log && *reason != Reason::Recovery;
-                *led = Leadership { leader: Some(*to), epoch: *epoch, service: Service::Unreported, has_log };
+                let opened = led.opened.filter(|_| *reason != Reason::Recovery);
+                *led = Leadership { leader: Some(*to), epoch: *epoch, service: Service::Unreported, opened };
             }
-            Event::Opened { log, broker, epoch, .. } => self.report(*log, *broker, *epoch, Service::Opened)?,
-            Event::OpenFailed { log, broker, epoch, .. } => self.report(*log, *broker, *epoch, Service::Failed)?,
+            &Event::Opened { log, broker, epoch, first_offset, .. } => {
+                let led = self.tenure(log, broker, epoch)?;
+                (led.service, led.opened) = (Service::Opened, Some(Opening { epoch, first_offset }));
+            }
+            &Event::OpenFailed { log, broker, epoch, .. } => self.tenure(log, broker, epoch)?.service = Service::Failed,
             Event::GroupAppeared { group } => {
                 Arc::make_mut(&mut self.groups).insert(group.clone());
             }
@@ -362,17 +393,20 @@ impl ClusterState {
                 require(partition.index.0 < topic.partition_count(), "names an unknown partition")?;
                 topic.routes.entry(partition.index).or_default().push(to.clone());
             }
-            Event::Recovered { .. } => {}
+            Event::Noted { broker, number: Some(number), .. } => {
+                let row = self.brokers.get_mut(broker).ok_or("names an unknown broker")?;
+                require(*number > row.noted, "repeats a note")?;
+                row.noted = *number;
+            }
+            Event::Recovered { .. } | Event::Noted { number: None, .. } => {}
         }
         Ok(())
     }
 
-    fn report(&mut self, log: LogId, broker: NodeId, epoch: LeaderEpoch, service: Service) -> Checked {
+    fn tenure(&mut self, log: LogId, broker: NodeId, epoch: LeaderEpoch) -> Checked<&mut Leadership> {
         let led = self.leadership_mut(log)?;
         require((led.leader, led.epoch) == (Some(broker), epoch), "reports on a tenure that is not the current one")?;
-        led.service = service;
-        led.has_log |= service == Service::Opened;
-        Ok(())
+        Ok(led)
     }
 
     fn live_topic(&mut self, id: TopicId) -> Checked<&mut Topic> {

@@ -101,7 +101,7 @@ fn liveness(report: &mut Report) {
     (0..HOSTS).for_each(|host| liveness.watch(NodeId(host), Health::Alive, WallTime(0), Duration::ZERO));
     let busy_ms = timed_ms(|| {
         for ms in 0..MILLISECONDS {
-            let now = Moment { elapsed: Duration::from_millis(ms.into()), wall: WallTime(ms.into()) };
+            let now = Moment::new(Duration::from_millis(ms.into()), WallTime(ms.into()));
             let due = (ms % 1000..HOSTS).step_by(1000);
             events += due.filter_map(|host| liveness.beat(NodeId(host), true, &Condition::Healthy, now)).count();
             events += liveness.tick(now.elapsed, |_, _| true).len();

@@ -18,6 +18,7 @@ mod tests;
 
 use std::time::Instant;
 
+use tenure_controller::clock::Clock;
 use tenure_journal::ids::WallTime;
 
 pub(crate) use self::api::apis;
@@ -37,7 +38,7 @@ pub(crate) struct Now {
 }
 
 impl Now {
-    fn read() -> Self {
-        Self { tick: Instant::now(), wall: WallTime::now() }
+    fn read(clock: &dyn Clock) -> Self {
+        Self { tick: Instant::now(), wall: clock.now().wall }
     }
 }

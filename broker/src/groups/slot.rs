@@ -5,6 +5,7 @@ use std::sync::Arc;
 use kafka_protocol::ResponseError::NotCoordinator;
 use parking_lot::Mutex;
 use tenure_controller::Report;
+use tenure_controller::clock::Clock;
 use tenure_journal::LogError;
 use tenure_journal::fenced::Claimant;
 use tenure_journal::ids::{LeaderEpoch, LogId, Offset, SlotId};
@@ -18,10 +19,10 @@ use super::member::Outcome;
 use crate::leaders::NotServed;
 use crate::node::Node;
 
-#[derive(Debug)]
 pub(crate) struct Slot {
     id: SlotId,
     epoch: LeaderEpoch,
+    clock: Arc<dyn Clock>,
     /// `None` once closed. Dropping it ends every wait, and the clients go to find the new coordinator.
     leading: Mutex<Option<Leading>>,
     wake: Notify,
@@ -43,9 +44,17 @@ impl Slot {
     ) -> Result<Arc<Self>, LogError> {
         let claimant = Claimant { name: node.name.clone(), incarnation: node.incarnation, epoch: epoch.into() };
         let (log, stored) = SlotLog::claim(node.volume.clone(), &node.layout.slot(id), &claimant)?;
-        let leading =
-            Leading { coordinator: Coordinator::new(node.config.groups, stored, Now::read()), held: Vec::new() };
-        let slot = Arc::new(Self { id, epoch, leading: Mutex::new(Some(leading)), wake: Notify::new() });
+        let leading = Leading {
+            coordinator: Coordinator::new(node.config.groups, stored, Now::read(&*node.clock)),
+            held: Vec::new(),
+        };
+        let slot = Arc::new(Self {
+            id,
+            epoch,
+            clock: node.clock.clone(),
+            leading: Mutex::new(Some(leading)),
+            wake: Notify::new(),
+        });
         tokio::spawn(slot.clone().lead(node.clone(), log));
         Ok(slot)
     }
@@ -65,7 +74,7 @@ impl Slot {
         let mut leading = self.leading.lock();
         let coordinator = &mut leading.as_mut().ok_or(NotCoordinator)?.coordinator;
         let deadline = coordinator.deadline();
-        let outcome = step(coordinator, Now::read());
+        let outcome = step(coordinator, Now::read(&*self.clock));
         if coordinator.has_unwritten() || coordinator.deadline() < deadline {
             self.wake.notify_one();
         }
@@ -97,7 +106,7 @@ impl Slot {
         loop {
             let Some((write, held, names, deadline)) =
                 self.leading.lock().as_mut().map(|Leading { coordinator, held }| {
-                    coordinator.tick(&node.state(), Now::read());
+                    coordinator.tick(&node.state(), Now::read(&*self.clock));
                     let write = coordinator.take_write(log.is_long());
                     (write, std::mem::take(held), coordinator.take_names(), coordinator.deadline())
                 })

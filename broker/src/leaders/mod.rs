@@ -230,7 +230,7 @@ fn require_log(node: &Node, state: &ClusterState, log: LogId) -> Result<(), LogE
         }
         LogId::Slot(slot) => Some(node.layout.slot(slot)),
     };
-    match folder.filter(|_| state.leadership(log).is_some_and(|led| led.has_log)) {
+    match folder.filter(|_| state.leadership(log).is_some_and(|led| led.opened.is_some())) {
         Some(folder) if fenced::numbers(&*node.volume, &folder)?.is_empty() => {
             let why = "its log is missing; put it back, or accept the loss with `tenure recover --restored`";
             Err(std::io::Error::other(why)).during("open", &folder)

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tenure_controller::topics::config::Settings;
 use tenure_journal::LogError;
 use tenure_journal::fenced::Claimant;
-use tenure_journal::ids::{LeaderEpoch, LogId, Offset, PartitionId, WallTime};
+use tenure_journal::ids::{LeaderEpoch, LogId, Offset, PartitionId};
 use tenure_journal::state::ClusterState;
 use tokio::sync::futures::Notified;
 use tokio::sync::{Notify, oneshot};
@@ -87,7 +87,7 @@ impl Partition {
         let topic = state.topic(id.topic).expect("the state that assigns a partition holds its topic");
         let route = Route::of(topic, id);
         let claimant = Claimant { name: node.name.clone(), incarnation: node.incarnation, epoch: epoch.into() };
-        let log = Log::open_along(route.last_hop(), |hop| route.stop(node, hop), &claimant, WallTime::now())?;
+        let log = Log::open_along(route.last_hop(), |hop| route.stop(node, hop), &claimant, node.clock.now().wall)?;
         let view = Arc::new(log.view().clone());
         Ok(Arc::new(Self {
             node: node.clone(),
@@ -261,7 +261,7 @@ impl Partition {
         if !storage.floors.admit(self.route.volume_name(view.hop()), bytes as u64, || view.free_bytes())? {
             return Ok(vec![Err(NotStored::NoSpace); batches.len()]);
         }
-        let outcomes = log.append(batches, policy, WallTime::now())?;
+        let outcomes = log.append(batches, policy, self.node.clock.now().wall)?;
         self.publish(log);
         Ok(outcomes.into_iter().map(|outcome| Ok(outcome?)).collect())
     }

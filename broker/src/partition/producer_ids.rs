@@ -25,7 +25,8 @@ impl ProducerIds {
                 return Ok(id);
             }
             let (volume, folder) = (node.volume.clone(), node.layout.cluster().join("producer-ids"));
-            *left = node.io(move || take_block(&*volume, &folder, WallTime::now())).await?;
+            let now = node.clock.now().wall;
+            *left = node.io(move || take_block(&*volume, &folder, now)).await?;
         }
     }
 }

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tenure_controller::topics::config::Settings;
-use tenure_journal::ids::WallTime;
 use tenure_journal::{During, LogError};
 
 use super::leader::{Closed, Partition};
@@ -39,7 +38,8 @@ async fn retain(node: &Arc<Node>) {
         for partition in node.leaders.open_partitions() {
             let settings = node.state().topic(partition.id().topic).map(|topic| Settings::of(&topic.config));
             let Some(policy) = settings.as_ref().map(Policy::from) else { continue };
-            if let Ok(Err(error)) = partition.with_log(move |log| log.retain(&policy, WallTime::now())).await {
+            let now = node.clock.now().surely();
+            if let Ok(Err(error)) = partition.with_log(move |log| log.retain(&policy, now)).await {
                 partition.complain("cannot apply retention", &error);
             }
         }
@@ -94,9 +94,11 @@ async fn move_log(node: &Arc<Node>, partition: &Arc<Partition>) -> Result<(), No
         if partition.view()?.bytes_since(copied) <= LAST_ROUND_BYTES {
             break;
         }
-        partition.with_log(|log| log.seal(WallTime::now())).await??;
+        let now = node.clock.now().wall;
+        partition.with_log(move |log| log.seal(now)).await??;
     }
-    Ok(partition.with_own_log(move |log| log.move_to(&to, copied, WallTime::now())).await??)
+    let now = node.clock.now().wall;
+    Ok(partition.with_own_log(move |log| log.move_to(&to, copied, now)).await??)
 }
 
 fn copy_round(view: &View, to: &Stop, done: Copied, floor_bytes: u64, leader: &Partition) -> Result<Copied, LogError> {

@@ -32,7 +32,7 @@ struct HostClock(Arc<World>, usize);
 
 impl Clock for HostClock {
     fn now(&self) -> Moment {
-        Moment { elapsed: sim::now(), wall: WallTime(1_772_366_400_000 + self.0.skews.lock()[self.1]).plus(sim::now()) }
+        Moment::new(sim::now(), WallTime(1_772_366_400_000 + self.0.skews.lock()[self.1]).plus(sim::now()))
     }
 }
 

@@ -165,7 +165,7 @@ impl Core {
         if self.awaited.take_if(|(_, until)| *until <= now.elapsed).is_some() {
             return self.conclude(state, Cause::Balance, events, Renewals::new(), true);
         }
-        let due = state.tombstones().filter(|topic| topic.purge_at <= Some(now.wall));
+        let due = state.tombstones().filter(|topic| topic.purge_at <= Some(now.surely()));
         let purges: Vec<_> = due.map(|topic| Event::TopicPurged { topic: topic.id }).collect();
         (!purges.is_empty()).then_some((Cause::PurgeDue, purges))
     }
@@ -222,6 +222,7 @@ impl Core {
         let cause = if events.is_empty() { Cause::Report { broker } } else { Cause::Heartbeat { broker } };
 
         let asked = reports::absorb(state, broker, &beat.reports, &mut events, &mut renewals);
+        events.extend(reports::fresh_notes(state, beat));
         for event in &events {
             if let Event::BrokerRemoved { broker } = event {
                 self.liveness.remove(*broker);

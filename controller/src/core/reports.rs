@@ -7,7 +7,7 @@ use tenure_journal::ids::{NodeId, SlotId};
 use tenure_journal::state::{ClusterState, Leadership, Service};
 
 use super::assign::Renewals;
-use crate::message::Report;
+use crate::message::{Beat, Report};
 
 /// Returns the principal behind a request among them, if one took effect.
 pub(super) fn absorb(
@@ -44,6 +44,13 @@ pub(super) fn absorb(
         events.extend(appeared.map(|group| Event::GroupAppeared { group: group.clone() }));
     }
     asked
+}
+
+pub(super) fn fresh_notes<'a>(state: &ClusterState, beat: &'a Beat) -> impl Iterator<Item = Event> + use<'a> {
+    let author = &beat.hello.registration;
+    let (broker, noted) = (author.name.node_id(), state.noted(author));
+    let fresh = beat.notes.iter().filter(move |(number, _)| *number > noted);
+    fresh.map(move |(number, note)| Event::Noted { broker, number: Some(*number), note: Box::new(note.clone()) })
 }
 
 impl Report {

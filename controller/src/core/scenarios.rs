@@ -59,7 +59,7 @@ impl Scene {
     }
 
     fn moment(&self) -> Moment {
-        Moment { elapsed: self.now, wall: WallTime(0).plus(self.now) }
+        Moment::new(self.now, WallTime(0).plus(self.now))
     }
 
     fn elect(&mut self, me: u32, succession: Succession, ready: &[u32]) {
@@ -118,7 +118,14 @@ impl Scene {
     }
 
     fn say(&mut self, hello: Hello, condition: Condition, reports: Vec<Report>) {
-        self.input(Input::Beat(Beat { hello, periodic: false, condition, applied: Sequence(0), reports }));
+        self.input(Input::Beat(Beat {
+            hello,
+            periodic: false,
+            condition,
+            applied: Sequence(0),
+            reports,
+            notes: Vec::new(),
+        }));
     }
 
     fn report(&mut self, broker: u32, report: Report) {
@@ -155,6 +162,7 @@ impl Scene {
                 self.beating.clone().into_values().filter(|_| self.now.subsec_millis() == 0).collect::<Vec<_>>()
             {
                 self.input(Input::Beat(Beat {
+                    notes: Vec::new(),
                     hello,
                     periodic: true,
                     condition: Condition::Healthy,

@@ -67,10 +67,7 @@ fn candidate(store: &Arc<Store>, name: &str, incarnation: u128) -> Candidate {
 impl Candidate {
     /// Takes a step at this second, and returns the mandate's epoch and succession.
     fn at(&mut self, second: f64) -> Option<(u32, Succession)> {
-        let now = Moment {
-            elapsed: Duration::from_secs_f64(second),
-            wall: WallTime((second * 1000.0) as i64 + self.skew_ms),
-        };
+        let now = Moment::new(Duration::from_secs_f64(second), WallTime((second * 1000.0) as i64 + self.skew_ms));
         let _ = self.election.step(self.stance, &|| now);
         self.election.mandate().map(|mandate| (mandate.epoch.0, mandate.succession))
     }

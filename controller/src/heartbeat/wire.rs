@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tenure_journal::codec;
 use tenure_journal::decision::{Endpoint, Registration};
 use tenure_journal::ids::*;
 
@@ -60,6 +61,11 @@ pub(super) fn encode_beat(beat: Beat) -> proto::Beat {
         unhealthy: if let Condition::Unhealthy(why) = beat.condition { Some(why) } else { None },
         applied: beat.applied.0,
         reports: beat.reports.into_iter().map(encode_report).collect(),
+        notes: beat
+            .notes
+            .iter()
+            .map(|(number, note)| proto::Note { number: number.0, body: codec::encode(note) })
+            .collect(),
     }
 }
 
@@ -86,6 +92,11 @@ pub(super) fn decode_beat(beat: proto::Beat) -> Option<Beat> {
         condition: beat.unhealthy.map_or(usual, Condition::Unhealthy),
         applied: Sequence(beat.applied),
         reports: beat.reports.into_iter().filter_map(decode_report).collect(),
+        notes: beat
+            .notes
+            .iter()
+            .filter_map(|note| Some((NoteNumber(note.number), codec::decode(&note.body).ok()?)))
+            .collect(),
     })
 }
 

@@ -166,7 +166,7 @@ mod tests {
     use super::*;
 
     fn at(ms: u64) -> Moment {
-        Moment { elapsed: Duration::from_millis(ms), wall: WallTime(ms as i64) }
+        Moment::new(Duration::from_millis(ms), WallTime(ms as i64))
     }
 
     fn change(event: Event) -> (u32, Health) {

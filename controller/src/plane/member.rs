@@ -128,7 +128,7 @@ impl Member {
         }
         if periodic || is_new {
             let cursor = facts.cursor.clone();
-            facts.outbox.review(cursor.state(), plane.name().node_id());
+            facts.outbox.review(cursor.state(), &plane.settings.registration);
         }
         let changed = std::mem::replace(&mut self.said, condition.clone()) != condition;
         let phase = facts.stream.phase;
@@ -140,15 +140,16 @@ impl Member {
                 .saturating_sub(now);
         }
         let speaks = periodic || is_new || changed || renamed || (facts.outbox.has_waiting() && now >= self.report_at);
-        let reports = if speaks { facts.outbox.take() } else { Vec::new() };
-        if !reports.is_empty() {
+        let (reports, notes) =
+            if speaks { (facts.outbox.take(), facts.outbox.take_notes()) } else { Default::default() };
+        if !reports.is_empty() || !notes.is_empty() {
             self.report_at = now + GATHER;
         }
         let wake_at = if facts.outbox.has_waiting() { self.beat_at.min(self.report_at) } else { self.beat_at };
         let applied = facts.cursor.state().head().sequence;
         drop(facts);
         if speaks {
-            let beat = Beat { hello: plane.hello(), periodic, condition, applied, reports };
+            let beat = Beat { hello: plane.hello(), periodic, condition, applied, reports, notes };
             if phase == Phase::Local { plane.on_beat(beat) } else { self.network.send(beat) }
         }
         wake_at.saturating_sub(now)

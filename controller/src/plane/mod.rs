@@ -17,6 +17,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tenure_journal::decision::Registration;
 use tenure_journal::ids::{BrokerName, ControllerEpoch, Incarnation, NodeId, Sequence};
+use tenure_journal::note::Note;
 use tenure_journal::state::{ClusterState, Topic};
 use tenure_journal::volume::Volume;
 use tenure_journal::{Cursor, Layout};
@@ -176,6 +177,14 @@ impl Plane {
 
     pub fn report(&self, report: Report) {
         self.facts.lock().outbox.put(report);
+        self.bells.member.ring();
+    }
+
+    /// Has `note` journalled once, unless this process ends first.
+    pub fn note(&self, note: Note) {
+        if let Some(Note { kind, subject, text, .. }) = self.facts.lock().outbox.put_note(note) {
+            tracing::warn!(kind, ?subject, text, "too many notes await the journal, so this one is only logged");
+        }
         self.bells.member.ring();
     }
 

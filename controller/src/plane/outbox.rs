@@ -1,14 +1,17 @@
 //! Reports on their way to the controller: at most one about each thing, repeated until the journal answers it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
-use tenure_journal::ids::{LogId, NodeId, SlotId};
+use tenure_journal::decision::Registration;
+use tenure_journal::ids::{LogId, NodeId, NoteNumber, SlotId};
+use tenure_journal::note::Note;
 use tenure_journal::state::ClusterState;
 
 use crate::message::Report;
 
 /// Keeps a beat well under the transport's size limit.
 const MAX_PER_BEAT: usize = 8192;
+const MAX_NOTES: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Subject {
@@ -21,6 +24,9 @@ enum Subject {
 pub(super) struct Outbox {
     waiting: BTreeMap<Subject, Report>,
     sent: BTreeMap<Subject, Report>,
+    notes: VecDeque<(NoteNumber, Note)>,
+    last_note: NoteNumber,
+    notes_are_due: bool,
 }
 
 impl Outbox {
@@ -39,8 +45,23 @@ impl Outbox {
         }
     }
 
+    /// Gives the note back if there is no room for it.
+    pub(super) fn put_note(&mut self, note: Note) -> Option<Note> {
+        if self.notes.len() >= MAX_NOTES {
+            return Some(note);
+        }
+        (self.last_note, self.notes_are_due) = (self.last_note.next(), true);
+        self.notes.push_back((self.last_note, note));
+        None
+    }
+
     pub(super) fn has_waiting(&self) -> bool {
-        !self.waiting.is_empty()
+        !self.waiting.is_empty() || self.notes_are_due
+    }
+
+    /// They go all together, since the journal takes none that is older than the last that it took.
+    pub(super) fn take_notes(&mut self) -> Vec<(NoteNumber, Note)> {
+        if std::mem::take(&mut self.notes_are_due) { self.notes.iter().cloned().collect() } else { Vec::new() }
     }
 
     pub(super) fn take(&mut self) -> Vec<Report> {
@@ -50,7 +71,11 @@ impl Outbox {
     }
 
     /// Forgets what no longer applies, and queues again what `state` does not yet show.
-    pub(super) fn review(&mut self, state: &ClusterState, me: NodeId) {
+    pub(super) fn review(&mut self, state: &ClusterState, author: &Registration) {
+        let (me, noted) = (author.name.node_id(), state.noted(author));
+        self.notes.retain(|(number, _)| *number > noted);
+        self.notes_are_due = !self.notes.is_empty();
+
         let mut journalled = [0; SlotId::COUNT as usize];
         state.groups().iter().for_each(|group| journalled[usize::from(SlotId::of_group(group).0)] += 1);
         let is_shown = |report: &Report| match report {

@@ -1,4 +1,4 @@
-//! The bytes of format version 1. A failure here means that stored data would stop opening.
+//! The bytes of the formats. A failure here means that stored data would stop opening.
 
 use super::*;
 use crate::decision::*;
@@ -6,7 +6,7 @@ use crate::fenced::{Frame, LogWriter, Tie};
 use crate::sim::{Disk, Sim};
 use crate::{codec, record};
 
-/// One frame's payload, with every variant of every stored enum.
+/// One frame's payload, with every variant that format 1 has of every stored enum.
 pub(super) fn every_kind_of_decision() -> Vec<u8> {
     let (broker, epoch, topic) = (NodeId(1), LeaderEpoch(8), TopicId(Uuid::from_u128(2)));
     let (name, incarnation) = ("broker-1".parse::<BrokerName>().unwrap(), Incarnation(Uuid::from_u128(3)));
@@ -138,7 +138,7 @@ fn a_segment_keeps_its_bytes() {
     let body =
         [&[16][..], id.0.as_bytes(), b"\0\x08broker-1\x10", Uuid::from_u128(1).as_bytes(), b"\x07\0\0\x08prologue"]
             .concat();
-    let mut expected = [&b"TENURLOG\x01\0"[..], &(body.len() as u32).to_le_bytes(), &body].concat();
+    let mut expected = [&b"TENURLOG\x02\0"[..], &(body.len() as u32).to_le_bytes(), &body].concat();
     expected.extend(crc32fast::hash(&expected).to_le_bytes());
     let fields = [&b"\xF7TN\x8E\x07\0\0\0"[..], &crc32fast::hash(b"payload").to_le_bytes()].concat();
     let checksum = crc32fast::hash(&[&id.0.as_bytes()[..], &(expected.len() as u64).to_le_bytes(), &fields].concat());
@@ -160,6 +160,6 @@ fn a_reader_stops_at_a_newer_format_and_says_so() {
         Ok(prologue.clone())
     })
     .unwrap();
-    log.append(&[b"\x02\0whatever comes next"]).and_then(|_| log.append(&[])).unwrap();
-    assert!(site.replay().1.unwrap_err().to_string().contains("has format version 2, and this build reads up to 1"));
+    log.append(&[b"\x03\0whatever comes next"]).and_then(|_| log.append(&[])).unwrap();
+    assert!(site.replay().1.unwrap_err().to_string().contains("has format version 3, and this build reads up to 2"));
 }

@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tenure_journal::decision::*;
 use tenure_journal::ids::{ControllerEpoch, LogId, Sequence, TopicId};
+use tenure_journal::note::{Field, Subject};
 
 use super::names::Names;
 use super::wording::health;
@@ -25,7 +26,7 @@ pub(super) struct DecisionView {
 
 #[derive(Serialize)]
 struct Kinded {
-    kind: &'static str,
+    kind: String,
     #[serde(flatten)]
     fields: Value,
 }
@@ -74,7 +75,7 @@ fn cause(cause: &Cause, names: &Names<'_>) -> Kinded {
         Cause::Recovery => ("recovery", json!({})),
         Cause::Balance => ("balance", json!({})),
     };
-    Kinded { kind, fields }
+    Kinded { kind: kind.into(), fields }
 }
 
 fn evidence(evidence: &Evidence) -> Value {
@@ -95,12 +96,12 @@ fn origin(Origin { resource, uid, generation, manager, principal }: &Origin) -> 
     json!({"resource": resource, "uid": uid, "generation": generation, "manager": manager, "principal": principal})
 }
 
-fn event(event: &Event, names: &Names<'_>) -> Kinded {
+fn event<'a>(event: &'a Event, names: &Names<'_>) -> Kinded {
     let of_topic = |kind, id: TopicId, mut fields: Value| {
         (fields["topic"], fields["topicId"]) = (json!(names.topic(id)), json!(id));
         (kind, fields)
     };
-    let of_log = |[partition_kind, slot_kind]: [&'static str; 2], log: LogId, mut fields: Value| match log {
+    let of_log = |[partition_kind, slot_kind]: [&'a str; 2], log: LogId, mut fields: Value| match log {
         LogId::Partition(partition) => {
             fields["partition"] = json!(partition.index);
             of_topic(partition_kind, partition.topic, fields)
@@ -194,6 +195,21 @@ fn event(event: &Event, names: &Names<'_>) -> Kinded {
                 None => ("recovered", fields),
             }
         }
+        Event::Noted { broker, note, .. } => {
+            let (kind, mut fields) = (note.kind.as_str(), json!({"broker": names.broker(*broker), "text": note.text}));
+            for (name, value) in &note.fields {
+                fields[name] = match value {
+                    Field::Text(text) => json!(text),
+                    Field::Number(number) => json!(number),
+                };
+            }
+            match note.subject {
+                Subject::Author | Subject::Cluster => (kind, fields),
+                Subject::Topic(topic) => of_topic(kind, topic, fields),
+                Subject::Log(log) => of_log([kind; 2], log, fields),
+            }
+        }
+        Event::PurgeBegan { topic } => of_topic("purgeBegan", *topic, json!({})),
     };
-    Kinded { kind, fields }
+    Kinded { kind: kind.into(), fields }
 }

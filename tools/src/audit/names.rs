@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use tenure_journal::decision::{Cause, Decision, Event};
 use tenure_journal::ids::{BrokerName, LogId, NodeId, PartitionIndex, TopicId, TopicName};
+use tenure_journal::note::Subject;
 use tenure_journal::state::ClusterState;
 
 use super::words::did_you_mean;
@@ -113,6 +114,7 @@ pub(super) fn log_of(event: &Event) -> Option<LogId> {
         Event::Assigned { log, .. } | Event::Opened { log, .. } | Event::OpenFailed { log, .. } => Some(*log),
         Event::PartitionRelocated { partition, .. } => Some(LogId::Partition(*partition)),
         Event::Recovered { log, .. } => *log,
+        Event::Noted { note, .. } if let Subject::Log(log) = note.subject => Some(log),
         _ => None,
     }
 }
@@ -125,16 +127,19 @@ pub(super) fn topic_of(event: &Event) -> Option<TopicId> {
         | Event::TopicConfigured { topic, .. }
         | Event::TopicDeleted { topic, .. }
         | Event::TopicAdopted { topic, .. }
+        | Event::PurgeBegan { topic }
         | Event::TopicPurged { topic } => Some(*topic),
+        Event::Noted { note, .. } if let Subject::Topic(topic) = note.subject => Some(topic),
         _ => None,
     }
 }
 
-/// The broker whose row an event changes.
+/// The broker that an event is about.
 pub(super) fn broker_of(event: &Event) -> Option<NodeId> {
     match event {
         Event::BrokerRegistered(registration) => Some(registration.name.node_id()),
         Event::BrokerHealthChanged { broker, .. } | Event::BrokerRemoved { broker } => Some(*broker),
+        Event::Noted { broker, note, .. } if note.subject == Subject::Author => Some(*broker),
         _ => None,
     }
 }

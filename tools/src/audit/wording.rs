@@ -6,6 +6,7 @@ use serde::Serialize;
 use tenure_controller::topics::annotation;
 use tenure_journal::decision::*;
 use tenure_journal::ids::{LogId, Sequence, TopicId, WallTime};
+use tenure_journal::note::Subject;
 
 use super::names::{Names, log_of};
 use super::words::{count, duration, number};
@@ -304,6 +305,20 @@ impl Wording<'_> {
                 let subject = log.map_or("cluster".into(), |log| names.log(log));
                 (subject, format!("recovered: {damage}. Lost: {lost}. The old files are in {kept_in}"), Bad)
             }
+            Event::Noted { broker, note, .. } => {
+                let subject = match note.subject {
+                    Subject::Author => names.broker(*broker),
+                    Subject::Cluster => "cluster".into(),
+                    Subject::Topic(topic) => names.topic(topic),
+                    Subject::Log(log) => names.log(log),
+                };
+                (subject, note.text.clone(), Warning)
+            }
+            Event::PurgeBegan { topic } => (
+                names.topic(*topic),
+                format!("being purged: the data with id {topic} can no longer be adopted"),
+                Warning,
+            ),
         };
         self.stamped(subject, text, tone)
     }

@@ -10,7 +10,7 @@ use kafka_protocol::messages::offset_commit_response::*;
 use kafka_protocol::messages::offset_delete_response::*;
 use kafka_protocol::messages::offset_fetch_response::*;
 use kafka_protocol::messages::{OffsetCommitRequest, OffsetDeleteRequest, OffsetFetchRequest, TopicName};
-use tenure_journal::ids::{PartitionId, PartitionIndex, WallTime};
+use tenure_journal::ids::{PartitionId, PartitionIndex};
 use tenure_journal::state::ClusterState;
 
 use super::{ask, code, permit};
@@ -33,7 +33,7 @@ fn resolve(cx: &Context, state: &ClusterState, operation: Operation, topic: &str
 }
 
 pub(super) async fn commit(cx: Context, request: OffsetCommitRequest) -> OffsetCommitResponse {
-    let (state, at) = (cx.node.state(), WallTime::now());
+    let (state, at) = (cx.node.state(), cx.node.clock.now().wall);
     let expires = u64::try_from(request.retention_time_ms).ok().map(|span_ms| at.plus(Duration::from_millis(span_ms)));
     let permitted = permit(&cx, Operation::Read, &request.group_id);
     let mut offsets = Vec::new();

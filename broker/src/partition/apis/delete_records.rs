@@ -21,7 +21,8 @@ pub(super) async fn delete_records(cx: Context, request: DeleteRecordsRequest) -
         request.topics.iter().map(|topic| (Named::Name(&topic.name), topic.partitions.iter().map(at).collect()));
     let leaders = target::leaders(&cx, Operation::Delete, asked.collect()).await;
     let asked = request.topics.iter().flat_map(|topic| &topic.partitions);
-    let deletions: Vec<_> = asked.zip(leaders).map(|(asked, leader)| delete(leader, asked.offset)).collect();
+    let now = cx.node.clock.now().wall;
+    let deletions: Vec<_> = asked.zip(leaders).map(|(asked, leader)| delete(leader, asked.offset, now)).collect();
     let mut answers = join_all(deletions).await.into_iter();
     let topics = request.topics.iter().map(|topic| {
         let partitions = topic.partitions.iter().zip(&mut answers).map(|(asked, answer)| {
@@ -36,7 +37,7 @@ pub(super) async fn delete_records(cx: Context, request: DeleteRecordsRequest) -
 }
 
 /// Returns the log's new start.
-async fn delete(leader: Answer<Arc<Partition>>, before: i64) -> Answer<Offset> {
+async fn delete(leader: Answer<Arc<Partition>>, before: i64, now: WallTime) -> Answer<Offset> {
     let partition = leader?;
     let end = partition.checked_view().await?.offsets().end;
     let offset = if before == HIGH_WATERMARK { end } else { Offset(before.cast_unsigned()) };
@@ -44,7 +45,7 @@ async fn delete(leader: Answer<Arc<Partition>>, before: i64) -> Answer<Offset> {
         return Err(ResponseError::OffsetOutOfRange);
     }
     let deleted = partition.with_log(move |log| {
-        log.delete_before(offset, WallTime::now())?;
+        log.delete_before(offset, now)?;
         Ok(log.view().offsets().start)
     });
     deleted.await?.map_err(|error| {

@@ -14,7 +14,6 @@ use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 use parking_lot::Mutex;
 use tenure_controller::topics::config::{Settings, TimestampType};
 use tenure_journal::fenced::MAX_PAYLOAD_LEN;
-use tenure_journal::ids::WallTime;
 
 use super::target::{self, ANY_EPOCH, Answer, Hints, Named, wire};
 use crate::api::{Context, Operation, Reply, text};
@@ -161,7 +160,7 @@ async fn enqueue(
     let mut batch = check(cx, records).await?;
     let has_append_time = settings.timestamp_type == TimestampType::LogAppendTime;
     if has_append_time {
-        batch.use_append_time(WallTime::now());
+        batch.use_append_time(cx.node.clock.now().wall);
     }
     batch.follows_refusal = cx.node.storage.false_starts.precede(attempt);
     let stored = partition.append(batch, settings.into());

@@ -211,7 +211,7 @@ impl Builder {
                 let gone = Tenure { at, decision, why: "its topic was deleted", ..Tenure::default() };
                 partitions.into_iter().flatten().for_each(|tenures| tenures.push(gone.clone()));
             }
-            Event::Recovered { .. } => _ = self.incident(Kind::Other, at, wording.line(event)),
+            Event::Recovered { .. } | Event::Noted { .. } => _ = self.incident(Kind::Other, at, wording.line(event)),
             Event::Assigned { log, from, to, epoch, reason } => {
                 let previous = self.tenures(log, names).last();
                 let outgoing = from.zip(previous).map(|(broker, Tenure { assigned, opened, unserved_from, .. })| {
