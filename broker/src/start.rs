@@ -235,7 +235,7 @@ pub fn run(options: Options) -> Result<(), StartError> {
         // Every acknowledged write is already synced, so all that is left is to answer what is in flight.
         node.stopping.cancel();
         let _ = tokio::time::timeout(config.timeouts.volume_stall, serving).await;
-        node.leaders.close_all();
+        let _ = tokio::time::timeout(config.timeouts.volume_stall, node.leaders.close_all()).await;
         Ok(())
     });
     // A thread that is stuck on the volume must not keep the process from ending.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crate::cursor::Cursor;
 use crate::decision::{Cause, Decision, Event};
 use crate::error::LogError;
-use crate::fenced::{Claimant, Header, LogWriter, Tie};
-use crate::ids::{ControllerEpoch, WallTime};
+use crate::fenced::{Claimant, Closing, CutOff, Header, LogWriter, Tie};
+use crate::ids::{ControllerEpoch, Offset, WallTime};
 use crate::layout::Folders;
 use crate::state::ClusterState;
 use crate::tailer::Tailer;
@@ -19,6 +19,8 @@ pub struct Journal {
     state: ClusterState,
     staged: Vec<u8>,
     segment_len: u64,
+    /// What the claim cut off, until a decision tells of it.
+    untold: Vec<CutOff>,
 }
 
 impl Journal {
@@ -48,7 +50,8 @@ impl Journal {
             })?;
             Ok(codec::encode(&state.head()))
         })?;
-        Ok(Self { log, state: recovered.unwrap_or_default(), staged: Vec::new(), segment_len: Self::SEGMENT_LEN })
+        let (state, untold) = (recovered.unwrap_or_default(), log.cut_off().to_vec());
+        Ok(Self { log, state, staged: Vec::new(), segment_len: Self::SEGMENT_LEN, untold })
     }
 
     /// Rolls to a new segment once this many bytes are written.
@@ -67,10 +70,15 @@ impl Journal {
         self.log.segment().header()
     }
 
-    /// Makes `events` the next decision of the next commit.
-    pub fn stage(&mut self, time: WallTime, cause: Cause, events: Vec<Event>) -> Decision {
-        let (head, writer) = (self.state.head(), &self.segment().writer);
+    /// Makes `events` the next decision of the next commit. The first also notes whatever the claim cut off.
+    pub fn stage(&mut self, time: WallTime, cause: Cause, mut events: Vec<Event>) -> Decision {
+        let (head, writer) = (self.state.head(), &self.log.segment().header().writer);
         let (epoch, controller) = (ControllerEpoch(writer.epoch.0), writer.name.node_id());
+        let noted = |cut: CutOff| {
+            let note = Box::new(cut.note("saw that the journal "));
+            Event::Noted { broker: controller, number: None, note }
+        };
+        events.extend(self.untold.drain(..).map(noted));
         let decision = Decision { sequence: head.sequence.next(), epoch, controller, time, cause, events };
         let hash = record::encode(&decision, head.hash, &mut self.staged);
         match self.state.apply(&decision, hash) {
@@ -95,6 +103,11 @@ impl Journal {
         } else {
             self.log.append(&[]).map(drop)
         }
+    }
+
+    /// The step that closes the journal at what has been committed.
+    pub fn closing(&self) -> Option<Closing> {
+        self.log.closing(Offset(0))
     }
 
     /// Succeeds only if no other controller has claimed the journal.

@@ -97,6 +97,9 @@ impl<'a> Replay<'a> {
                 break;
             }
             current = next?;
+            if current.is_none() {
+                segment.check_length(volume, folder)?;
+            }
         }
         Ok(())
     }

@@ -63,17 +63,24 @@ impl<'a> Survey<'a> {
         scan.by_ref()
             .flat_map(|frame| record::stamps(frame.payload))
             .for_each(|(sequence, time)| visit(sequence, time));
-        scan.ending().intact(segment.path()).map(drop)
+        scan.ending().intact(segment.path())?;
+        if outline.cut.is_none() { segment.check_length(self.volume, &self.folders.journal) } else { Ok(()) }
     }
 
     /// The times of the first and last decisions.
     pub fn times(&self) -> Option<(WallTime, WallTime)> {
-        let first = self.segments.iter().find_map(|outline| outline.first_time)?;
+        let mut first = None;
+        for outline in self.segments.iter().filter(|outline| outline.first_time.is_some()) {
+            let _ = self.scan(outline, |_, time| _ = first.get_or_insert(time));
+            if first.is_some() {
+                break;
+            }
+        }
         let outline = self.segments.last()?;
         let mut last = outline.before.time;
         // Damage ends the journal early here, and is reported by whatever reads it.
         let _ = self.scan(outline, |_, time| last = time);
-        Some((first, last))
+        Some((first?, last))
     }
 
     /// The decision that was the latest at `time`; zero before the first. There are several if a clock stepped back.

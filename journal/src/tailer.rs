@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::cursor::{Cursor, Entry, Visit};
 use crate::error::LogError;
-use crate::fenced::{Fence, Sealed, Segment};
+use crate::fenced::{Fence, Sealed, Segment, check_end};
 use crate::layout::Folders;
 use crate::snapshot;
 use crate::state::ClusterState;
@@ -19,17 +19,19 @@ pub struct Tailer {
     cursor: Cursor,
     segment: Option<Segment>,
     fence: Option<Fence>,
+    /// The journal's end has yet to be held against its fence.
+    is_unchecked: bool,
 }
 
 impl Tailer {
-    /// Starts from the newest usable snapshot. The journal need not exist yet.
+    /// Starts from the newest usable snapshot. The journal need not exist yet, but one that has lost its end is damaged.
     pub fn open(volume: Arc<dyn Volume>, folders: &Folders) -> Self {
         let cursor = snapshot::latest(&*volume, folders, |_| true);
-        Self::resume(volume, folders, cursor)
+        Self { is_unchecked: true, ..Self::resume(volume, folders, cursor) }
     }
 
     pub fn resume(volume: Arc<dyn Volume>, folders: &Folders, cursor: Cursor) -> Self {
-        Self { volume, folder: folders.journal.clone(), cursor, segment: None, fence: None }
+        Self { volume, folder: folders.journal.clone(), cursor, segment: None, fence: None, is_unchecked: false }
     }
 
     pub fn cursor(&self) -> &Cursor {
@@ -50,7 +52,12 @@ impl Tailer {
             // A frame can look broken because it was being written, and NFS can return zeros that later become data.
             Err(LogError::Damaged(_)) => self.advance(visit),
             advanced => advanced,
+        }?;
+        if self.is_unchecked {
+            check_end(&*self.volume, &self.folder)?;
+            self.is_unchecked = false;
         }
+        Ok(())
     }
 
     /// An error drops both handles, so the next attempt reads through fresh ones.

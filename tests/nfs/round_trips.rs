@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tenure_broker::partition::Log;
-use tenure_journal::fenced::numbers;
 use tenure_journal::ids::WallTime;
 use tenure_journal::volume::RealVolume;
 
@@ -42,11 +41,7 @@ fn take_over_all(epoch: u32) -> Vec<Log> {
     let root = PathBuf::from(format!("/mnt/{}", CLIENTS[epoch as usize % 2]));
     let volume = Arc::new(RealVolume::at(&root).unwrap());
     let folders = (0..PARTITIONS).map(|index| root.join(format!("counted/{index}")));
-    let take_over = |folder: PathBuf| {
-        // A broker first looks whether the log is there.
-        numbers(&*volume, &folder).unwrap();
-        Log::open(volume.clone(), &folder, &claimant(epoch), WallTime::now()).unwrap()
-    };
+    let take_over = |folder: PathBuf| Log::open(volume.clone(), &folder, &claimant(epoch), WallTime::now()).unwrap();
     folders.map(take_over).collect()
 }
 

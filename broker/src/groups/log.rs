@@ -3,8 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use tenure_journal::fenced::{self, Claimant, LogWriter, Sealed, Tie};
-use tenure_journal::ids::SegmentNumber;
+use tenure_journal::fenced::{self, Claimant, CutOff, LogWriter, Sealed, Tie};
+use tenure_journal::ids::{Offset, SegmentNumber};
+use tenure_journal::state::Opening;
 use tenure_journal::volume::Volume;
 use tenure_journal::{LogError, codec};
 
@@ -35,9 +36,15 @@ pub(crate) struct SlotLog {
 }
 
 impl SlotLog {
-    pub(crate) fn claim(volume: Arc<dyn Volume>, folder: &Path, by: &Claimant) -> Result<(Self, Stored), LogError> {
-        let mut stored = Stored::default();
-        let writer = LogWriter::claim(volume.clone(), folder, by, Tie::SameName, |sealed| {
+    /// `opened` is the last tenure that the journal saw opened.
+    pub(crate) fn claim(
+        volume: Arc<dyn Volume>,
+        folder: &Path,
+        by: &Claimant,
+        opened: Option<Opening>,
+    ) -> Result<(Self, Stored), LogError> {
+        let (mut stored, opened) = (Stored::default(), opened.map(|opened| opened.epoch.into()));
+        let writer = LogWriter::claim_after(volume.clone(), folder, by, Tie::SameName, opened, |sealed| {
             stored = sealed.map(replay).transpose()?.unwrap_or_default();
             Ok(codec::encode(stored.groups()))
         })?;
@@ -57,6 +64,24 @@ impl SlotLog {
             Write::Records(records) => self.writer.append(&[&codec::encode(&records)]).map(drop),
             Write::Whole(prologue) => self.writer.roll(prologue),
         }
+    }
+
+    pub(crate) fn cut_off(&self) -> &[CutOff] {
+        self.writer.cut_off()
+    }
+
+    pub(crate) fn needs_mark(&self) -> bool {
+        self.writer.needs_mark()
+    }
+
+    /// Follows the last frame, if need be, with one that has no records.
+    pub(crate) fn mark(&mut self) -> Result<(), LogError> {
+        self.writer.mark(&codec::encode(&Vec::<Record>::new()))
+    }
+
+    /// Stops writing, and records where the log ends.
+    pub(crate) fn close(self) -> Result<(), LogError> {
+        self.writer.close(Offset(0))
     }
 
     /// Retention. The segment before this one stays, since it shows the audit what a deposed writer tried.

@@ -1,6 +1,7 @@
 //! A slot that this broker leads: its coordinator, and the task that writes for it and keeps its time.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use kafka_protocol::ResponseError::NotCoordinator;
 use parking_lot::Mutex;
@@ -16,7 +17,7 @@ use super::Now;
 use super::coordinator::Coordinator;
 use super::log::{SlotLog, Write};
 use super::member::Outcome;
-use crate::leaders::NotServed;
+use crate::leaders::{MARK_AFTER, NotServed, Unclosed};
 use crate::node::Node;
 
 pub(crate) struct Slot {
@@ -38,12 +39,14 @@ struct Leading {
 impl Slot {
     pub(crate) fn open(
         node: &Arc<Node>,
-        _: &ClusterState,
+        state: &ClusterState,
         id: SlotId,
         epoch: LeaderEpoch,
     ) -> Result<Arc<Self>, LogError> {
         let claimant = Claimant { name: node.name.clone(), incarnation: node.incarnation, epoch: epoch.into() };
-        let (log, stored) = SlotLog::claim(node.volume.clone(), &node.layout.slot(id), &claimant)?;
+        let opened = state.leadership(LogId::Slot(id)).and_then(|led| led.opened);
+        let (log, stored) = SlotLog::claim(node.volume.clone(), &node.layout.slot(id), &claimant, opened)?;
+        node.leaders.note_cuts(LogId::Slot(id), log.cut_off());
         let leading = Leading {
             coordinator: Coordinator::new(node.config.groups, stored, Now::read(&*node.clock)),
             held: Vec::new(),
@@ -55,7 +58,7 @@ impl Slot {
             leading: Mutex::new(Some(leading)),
             wake: Notify::new(),
         });
-        tokio::spawn(slot.clone().lead(node.clone(), log));
+        tokio::spawn(slot.clone().lead(node.clone(), log, node.leaders.closings.expect()));
         Ok(slot)
     }
 
@@ -91,7 +94,7 @@ impl Slot {
         outcome
     }
 
-    async fn lead(self: Arc<Self>, node: Arc<Node>, log: SlotLog) {
+    async fn lead(self: Arc<Self>, node: Arc<Node>, log: SlotLog, _unclosed: Unclosed) {
         if let Err(error) = self.write_until_closed(&node, log).await {
             self.close();
             // The first write can fail before the takeover is on record, and only a recorded one is tried again.
@@ -102,7 +105,7 @@ impl Slot {
 
     /// All that gathers during one write goes into the next.
     async fn write_until_closed(&self, node: &Node, mut log: SlotLog) -> Result<(), LogError> {
-        let mut untrimmed = true;
+        let (mut untrimmed, mut mark_at) = (true, Instant::now());
         loop {
             let Some((write, held, names, deadline)) =
                 self.leading.lock().as_mut().map(|Leading { coordinator, held }| {
@@ -113,7 +116,8 @@ impl Slot {
             else {
                 break;
             };
-            if !held.is_empty() || !matches!(write, Write::Nothing) {
+            let is_change = !matches!(write, Write::Nothing);
+            if is_change || !held.is_empty() {
                 untrimmed |= matches!(write, Write::Whole(_));
                 log = node.io(move || log.write(write).map(|()| log)).await?;
             }
@@ -126,10 +130,17 @@ impl Slot {
             if std::mem::take(&mut untrimmed) {
                 log = node.io(move || trimmed(log)).await;
             }
+            if is_change {
+                mark_at = Instant::now() + MARK_AFTER;
+            } else if log.needs_mark() && mark_at <= Instant::now() {
+                log = node.io(move || log.mark().map(|()| log)).await?;
+            }
+            let deadline = if log.needs_mark() { deadline.min(mark_at) } else { deadline };
             let _ = tokio::time::timeout_at(deadline.into(), self.wake.notified()).await;
         }
-        // Closing a file can block on NFS.
-        node.io(move || drop(log)).await;
+        if let Err(error) = node.io(move || log.close()).await {
+            tracing::warn!(slot = %self.id, %error, "cannot record where a group slot ends");
+        }
         Ok(())
     }
 }

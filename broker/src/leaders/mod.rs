@@ -1,5 +1,6 @@
 //! Takes over what the journal gives this broker, relinquishes what it takes away, and lends open logs to requests.
 
+mod closing;
 pub(crate) mod tenures;
 
 use std::sync::Arc;
@@ -7,21 +8,26 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tenure_controller::{Plane, Report};
+use tenure_journal::LogError;
+use tenure_journal::fenced::CutOff;
 use tenure_journal::ids::{LeaderEpoch, LogId, Offset, PartitionId, SlotId};
 use tenure_journal::state::ClusterState;
-use tenure_journal::{During, LogError, fenced};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
 use crate::groups::Slot;
 use crate::node::Node;
 use crate::partition::Partition;
+use closing::Closings;
+pub(crate) use closing::Unclosed;
 use tenures::{Phase, Tenures};
 
 /// A takeover is mostly waiting for syncs, and the volume can share one among many.
 const PARALLEL_TAKEOVERS: usize = 32;
 /// How long a request waits for a log that is being opened.
 const OPENING_WAIT: Duration = Duration::from_millis(500);
+/// A log that has not been written for this long gets its mark. One that is written more often needs none.
+pub(crate) const MARK_AFTER: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum NotServed {
@@ -63,12 +69,14 @@ pub(crate) struct Leaders {
     started: Instant,
     work: Notify,
     changed: Notify,
+    pub(crate) closings: Closings,
 }
 
 impl Leaders {
     pub(crate) fn new(plane: Arc<Plane>) -> Self {
         let table = Mutex::new((Tenures::new(plane.name().node_id()), Arc::default()));
-        Self { table, plane, started: Instant::now(), work: Notify::new(), changed: Notify::new() }
+        let (work, changed, closings) = Default::default();
+        Self { table, plane, started: Instant::now(), work, changed, closings }
     }
 
     pub(crate) fn follow(&self, state: Arc<ClusterState>) {
@@ -136,9 +144,20 @@ impl Leaders {
         load
     }
 
-    pub(crate) fn close_all(&self) {
+    /// Gives up every log, and waits until each has recorded its end.
+    pub(crate) async fn close_all(&self) {
         let open = self.table.lock().0.clear();
         self.settle(open, None);
+        self.closings.all_done().await;
+    }
+
+    /// Has the journal record what a claim left out of history.
+    pub(crate) fn note_cuts(&self, log: LogId, cuts: &[CutOff]) {
+        for note in cuts.iter().map(|cut| cut.note("").about(log)) {
+            let log = self.table.lock().1.label(log);
+            tracing::warn!(log, "{}", note.text);
+            self.plane.note(note);
+        }
     }
 
     fn look(&self, log: LogId) -> Result<Open, NotServed> {
@@ -201,40 +220,27 @@ pub(crate) async fn run(node: Arc<Node>) {
 
 fn take_over(node: &Arc<Node>, state: &ClusterState, log: LogId, epoch: LeaderEpoch) {
     let (leaders, began) = (&node.leaders, Instant::now());
-    let outcome: Result<(Open, Offset), LogError> = require_log(node, state, log).and_then(|()| match log {
+    let outcome: Result<(Open, Offset), LogError> = match log {
         LogId::Partition(id) => {
             Partition::open(node, state, id, epoch).map(|open| (Open::Partition(open.clone()), open.first_offset()))
         }
         LogId::Slot(id) => {
             Slot::open(node, state, id, epoch).map(|open| (Open::Slot(open.clone()), open.first_offset()))
         }
-    });
+    };
     match &outcome {
         Ok((_, first_offset)) => tracing::debug!(log = state.label(log), %epoch, %first_offset, "opened"),
         // The journal has moved on, as it often does while a cluster starts.
         Err(error @ LogError::Superseded { .. }) => {
             tracing::debug!(log = state.label(log), %epoch, %error, "not opened")
         }
+        Err(error @ LogError::Damaged(_)) => {
+            let way_back = "put its files back, or see what `tenure recover` would lose";
+            tracing::error!(log = state.label(log), %epoch, %error, "cannot open; {way_back}")
+        }
         Err(error) => tracing::warn!(log = state.label(log), %epoch, %error, "cannot open"),
     }
     let (closed, report) =
         leaders.table.lock().0.opened(log, epoch, outcome, began.elapsed(), leaders.started.elapsed());
     leaders.settle(closed, report);
-}
-
-/// A claim creates a log where there is none. For one that has been served, that would quietly start it again.
-fn require_log(node: &Node, state: &ClusterState, log: LogId) -> Result<(), LogError> {
-    let folder = match log {
-        LogId::Partition(id) => {
-            state.topic(id.topic).map(|topic| node.layout.partition(&topic.name, id.topic, id.index))
-        }
-        LogId::Slot(slot) => Some(node.layout.slot(slot)),
-    };
-    match folder.filter(|_| state.leadership(log).is_some_and(|led| led.opened.is_some())) {
-        Some(folder) if fenced::numbers(&*node.volume, &folder)?.is_empty() => {
-            let why = "its log is missing; put it back, or accept the loss with `tenure recover --restored`";
-            Err(std::io::Error::other(why)).during("open", &folder)
-        }
-        _ => Ok(()),
-    }
 }

@@ -1,5 +1,5 @@
 //! A partition that this broker leads. Work queues for its log, and all the appends that are waiting share one sync.
-//! An idle partition has no task and no thread.
+//! Once it has its mark, an idle partition has no task and no thread.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -11,12 +11,15 @@ use tenure_journal::LogError;
 use tenure_journal::fenced::Claimant;
 use tenure_journal::ids::{LeaderEpoch, LogId, Offset, PartitionId};
 use tenure_journal::state::ClusterState;
+use tokio::runtime::Handle;
 use tokio::sync::futures::Notified;
 use tokio::sync::{Notify, oneshot};
+use tokio::time::Instant;
 
 use super::batch::Batch;
 use super::log::{Log, OutOfTurn, Policy, Stored, View};
 use super::volumes::Route;
+use crate::leaders::{MARK_AFTER, Unclosed};
 use crate::node::Node;
 
 /// A takeover reads and rewrites the last frame, so a frame takes no more batches once it is this large.
@@ -24,6 +27,8 @@ const GROUP_BYTES: usize = 4 << 20;
 
 pub(crate) struct Partition {
     node: Arc<Node>,
+    /// The follower closes partitions, from a thread of its own.
+    runtime: Handle,
     epoch: LeaderEpoch,
     first_offset: Offset,
     pub(super) route: Route,
@@ -36,9 +41,17 @@ pub(crate) struct Partition {
 struct Open {
     view: Arc<View>,
     /// Absent while a task is working through the queue.
-    idle_log: Option<Box<Log>>,
+    idle_writer: Option<Box<Writer>>,
     /// Each entry belongs to a request, so the limit on memory in flight bounds it.
     queue: VecDeque<Job>,
+    last_write: Instant,
+    /// A task is waiting for the log to fall idle.
+    awaits_mark: bool,
+}
+
+struct Writer {
+    log: Log,
+    unclosed: Unclosed,
 }
 
 enum Job {
@@ -48,7 +61,7 @@ enum Job {
 
 type Receipt = oneshot::Sender<Result<Stored, NotStored>>;
 /// It takes the log, and gives it back unless it is lost.
-type Step = dyn FnOnce(&Partition, Log) -> Result<Log, LogError> + Send;
+type Step = dyn FnOnce(&Arc<Partition>, Log) -> Result<Log, LogError> + Send;
 
 /// This broker has stopped serving the partition. What was being appended may or may not be history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -87,14 +100,24 @@ impl Partition {
         let topic = state.topic(id.topic).expect("the state that assigns a partition holds its topic");
         let route = Route::of(topic, id);
         let claimant = Claimant { name: node.name.clone(), incarnation: node.incarnation, epoch: epoch.into() };
-        let log = Log::open_along(route.last_hop(), |hop| route.stop(node, hop), &claimant, node.clock.now().wall)?;
+        let (opened, now) = (state.leadership(LogId::Partition(id)).and_then(|led| led.opened), node.clock.now().wall);
+        let log = Log::open_along(route.last_hop(), |hop| route.stop(node, hop), &claimant, opened, now)?;
+        node.leaders.note_cuts(LogId::Partition(id), log.cut_off());
         let view = Arc::new(log.view().clone());
+        let idle_writer = Some(Box::new(Writer { log, unclosed: node.leaders.closings.expect() }));
         Ok(Arc::new(Self {
             node: node.clone(),
+            runtime: Handle::current(),
             epoch,
             first_offset: view.tenure_start(),
             route,
-            open: Mutex::new(Some(Open { view, idle_log: Some(Box::new(log)), queue: VecDeque::new() })),
+            open: Mutex::new(Some(Open {
+                view,
+                idle_writer,
+                queue: VecDeque::new(),
+                last_write: Instant::now(),
+                awaits_mark: false,
+            })),
             changed: Notify::new(),
             has_reported_damage: AtomicBool::new(false),
         }))
@@ -105,15 +128,23 @@ impl Partition {
         self.first_offset
     }
 
-    /// Refuses all that is waiting, and lets a write that is under way finish. It never blocks.
-    pub(crate) fn close(&self) {
-        let Some(mut open) = self.open.lock().take() else { return };
-        open.queue.clear();
+    /// Refuses all that is waiting, lets a write that is under way finish, and then records the end. It never blocks.
+    pub(crate) fn close(self: &Arc<Self>) {
+        let Some(Open { view, idle_writer, .. }) = self.open.lock().take() else { return };
         self.changed.notify_waiters();
-        // Closing a file can block on NFS.
-        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            runtime.spawn_blocking(move || drop(open));
-        }
+        self.runtime.spawn(self.clone().finish(view, idle_writer));
+    }
+
+    /// Closing a file can block on NFS, so even a view is dropped off the async threads.
+    async fn finish(self: Arc<Self>, view: Arc<View>, writer: Option<Box<Writer>>) {
+        let (volume, label) = (self.route.volume_name(view.hop()), self.label());
+        let close = self.node.io(move || {
+            if let Some(Err(error)) = writer.map(|writer| writer.log.close()) {
+                tracing::warn!(log = label, %error, "cannot record where the log ends");
+            }
+            drop(view);
+        });
+        self.node.leaders.closings.in_turn(volume, close).await;
     }
 
     pub(super) fn id(&self) -> PartitionId {
@@ -190,20 +221,20 @@ impl Partition {
     }
 
     fn submit(self: &Arc<Self>, job: Job) {
-        let idle_log = self.open.lock().as_mut().and_then(|open| {
+        let idle_writer = self.open.lock().as_mut().and_then(|open| {
             open.queue.push_back(job);
-            open.idle_log.take()
+            open.idle_writer.take()
         });
-        if let Some(log) = idle_log {
-            tokio::spawn(self.clone().work_through_queue(log));
+        if let Some(writer) = idle_writer {
+            tokio::spawn(self.clone().work_through_queue(writer));
         }
     }
 
-    async fn work_through_queue(self: Arc<Self>, mut log: Box<Log>) {
-        loop {
+    async fn work_through_queue(self: Arc<Self>, mut writer: Box<Writer>) {
+        while self.open.lock().is_some() {
             let partition = self.clone();
-            match self.node.io(move || partition.take_turn(*log)).await {
-                Ok(Some(busy)) => log = busy,
+            match self.node.io(move || partition.take_turn(*writer)).await {
+                Ok(Some(busy)) => writer = busy,
                 Ok(None) => return,
                 Err(error) => {
                     self.close();
@@ -211,10 +242,11 @@ impl Partition {
                 }
             }
         }
+        self.finish(Arc::new(writer.log.view().clone()), Some(writer)).await;
     }
 
-    /// Does the next job, or the next run of appends. Returns the log if there is more to do.
-    fn take_turn(&self, mut log: Log) -> Result<Option<Box<Log>>, LogError> {
+    /// Does the next job, or the next run of appends. Returns the writer if there is more to do, or it is to close.
+    fn take_turn(self: &Arc<Self>, Writer { mut log, unclosed }: Writer) -> Result<Option<Box<Writer>>, LogError> {
         let (mut batches, mut receipts, mut policy, mut bytes) = (Vec::new(), Vec::new(), Policy::default(), 0);
         let mut other = None;
         if let Some(Open { queue, .. }) = &mut *self.open.lock() {
@@ -240,18 +272,16 @@ impl Partition {
             let outcomes = self.commit(&mut log, &mut batches, bytes, &policy)?;
             receipts.into_iter().zip(outcomes).for_each(|(receipt, outcome)| _ = receipt.send(outcome));
         }
-        let log = Box::new(log);
-        let mut guard = self.open.lock();
-        match &mut *guard {
-            Some(open) if open.queue.is_empty() => open.idle_log = Some(log),
-            Some(_) => return Ok(Some(log)),
-            None => drop(guard),
+        let writer = Box::new(Writer { log, unclosed });
+        match &mut *self.open.lock() {
+            Some(open) if open.queue.is_empty() => open.idle_writer = Some(writer),
+            _ => return Ok(Some(writer)),
         }
         Ok(None)
     }
 
     fn commit(
-        &self,
+        self: &Arc<Self>,
         log: &mut Log,
         batches: &mut [Batch],
         bytes: usize,
@@ -266,12 +296,35 @@ impl Partition {
         Ok(outcomes.into_iter().map(|outcome| Ok(outcome?)).collect())
     }
 
-    fn publish(&self, log: &Log) {
+    fn publish(self: &Arc<Self>, log: &Log) {
         let view = Arc::new(log.view().clone());
         let offsets = view.offsets();
-        let replaced = self.open.lock().as_mut().map(|open| std::mem::replace(&mut open.view, view));
+        let replaced = self.open.lock().as_mut().map(|open| {
+            if open.view.written_bytes() != view.written_bytes() {
+                open.last_write = Instant::now();
+            }
+            if log.needs_mark() && !std::mem::replace(&mut open.awaits_mark, true) {
+                self.runtime.spawn(self.clone().mark_once_idle());
+            }
+            std::mem::replace(&mut open.view, view)
+        });
         if replaced.is_some_and(|old| old.offsets() != offsets) {
             self.changed.notify_waiters();
         }
+    }
+
+    async fn mark_once_idle(self: Arc<Self>) {
+        let still_to_wait = |open: &mut Open| {
+            let due = open.last_write + MARK_AFTER;
+            open.awaits_mark = Instant::now() < due;
+            open.awaits_mark.then_some(due)
+        };
+        loop {
+            let Some(due) = self.open.lock().as_mut().and_then(still_to_wait) else { break };
+            tokio::time::sleep_until(due).await;
+        }
+        let now = self.node.clock.now().wall;
+        // A failure closes the partition, and is reported there.
+        let _ = self.with_log(move |log| log.mark(now)).await;
     }
 }

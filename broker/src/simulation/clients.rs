@@ -56,7 +56,7 @@ impl Open {
                 Some(Self::Partition(Box::new(log), name.to_string()))
             }
             LogId::Slot(slot) if is_in_use(log) => {
-                let (log, stored) = SlotLog::claim(volume.clone(), &world.layout.slot(slot), by)?;
+                let (log, stored) = SlotLog::claim(volume.clone(), &world.layout.slot(slot), by, None)?;
                 Some(Self::Slot(
                     log,
                     Box::new(Coordinator::new(Default::default(), stored, Now { tick: Instant::now(), wall })),

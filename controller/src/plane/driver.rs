@@ -203,6 +203,7 @@ impl Driver {
             plane.facts.lock().phi = term.core.phi(now.elapsed);
         }
         if resigns {
+            plane.facts.lock().decided.iter_mut().for_each(|decided| decided.closing = term.journal.closing());
             plane.step_down(term.epoch);
         }
         let now = plane.now();
@@ -223,7 +224,7 @@ impl Driver {
         tracing::info!(sequence = %head.sequence, hash = %head.hash, "journal head");
 
         let (state, segment) = (Arc::new(term.journal.state().clone()), term.journal.segment().number);
-        plane.facts.lock().decided = Some(Decided { claimed: term.claimed.clone(), segment, state });
+        plane.facts.lock().decided = Some(Decided { claimed: term.claimed.clone(), segment, state, closing: None });
         plane.bells.housekeeper.ring();
         Ok(())
     }

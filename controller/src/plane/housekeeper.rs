@@ -25,6 +25,8 @@ pub(super) struct Decided {
     pub claimed: Arc<Header>,
     pub segment: SegmentNumber,
     pub state: Arc<ClusterState>,
+    /// Set once it has resigned.
+    pub closing: Option<fenced::Closing>,
 }
 
 pub(super) struct Housekeeper {
@@ -51,6 +53,10 @@ impl Housekeeper {
         if !in_office {
             // The last controller to stop leaves the file up to date. A deposed one is stopped by the fence.
             let _ = self.publish(&decided);
+            // This raises the fence, so it comes last.
+            if let Some(Err(error)) = decided.closing.as_ref().map(fenced::Closing::record) {
+                tracing::warn!(%error, "cannot record where the journal ends");
+            }
             (self.publisher, self.rendered) = Default::default();
             plane.facts.lock().decided.take_if(|newest| Arc::ptr_eq(&newest.state, &decided.state));
             return Duration::ZERO;

@@ -1,13 +1,50 @@
 //! The fence is a length: segment k is closed once the file reaches past k × 4096.
+//!
+//! Block k may also say where segment k ended, if its own writer closed it.
 
 use std::path::{Path, PathBuf};
 
 use crate::error::{During, LogError};
-use crate::ids::SegmentNumber;
+use crate::ids::{Offset, SegmentId, SegmentNumber};
 use crate::volume::{Access, File, Volume};
 
 pub(super) const NAME: &str = "fence";
 const STRIDE: u64 = 4096;
+const FILLER: u8 = 0xFE;
+const END_MAGIC: [u8; 8] = *b"TENUREND";
+const END_LEN: usize = 44;
+
+/// How far a segment had been acknowledged when its writer closed it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct End {
+    pub segment: SegmentId,
+    pub length: u64,
+    /// The offset that a partition's next record gets. Other logs have 0.
+    pub next_offset: Offset,
+}
+
+impl End {
+    fn encode(&self) -> Vec<u8> {
+        let (length, next_offset) = (self.length.to_le_bytes(), self.next_offset.0.to_le_bytes());
+        let mut bytes = [&END_MAGIC[..], self.segment.0.as_bytes(), &length, &next_offset].concat();
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        bytes
+    }
+
+    /// One that is torn or damaged says nothing.
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        let (covered, checksum) = bytes.get(..END_LEN)?.split_last_chunk()?;
+        let fields =
+            covered.strip_prefix(&END_MAGIC).filter(|_| *checksum == crc32fast::hash(covered).to_le_bytes())?;
+        let (id, rest) = fields.split_first_chunk()?;
+        let (length, rest) = rest.split_first_chunk()?;
+        Some(Self {
+            segment: SegmentId(uuid::Uuid::from_bytes(*id)),
+            length: u64::from_le_bytes(*length),
+            next_offset: Offset(u64::from_le_bytes(*rest.first_chunk()?)),
+        })
+    }
+}
 
 #[derive(Debug)]
 pub struct Fence {
@@ -21,10 +58,29 @@ impl Fence {
         Ok(Self { file: volume.open(&path, access).during("open", &path)?, path })
     }
 
+    /// For reading. A copy of a log may have none.
+    pub fn find(volume: &dyn Volume, folder: &Path) -> Result<Option<Self>, LogError> {
+        match Self::open(volume, folder, Access::Read) {
+            Err(error) if error.is_not_found() => Ok(None),
+            fence => fence.map(Some),
+        }
+    }
+
     /// Closes `segment` and all before it, for good.
     pub fn raise(&self, segment: SegmentNumber) -> Result<(), LogError> {
-        let raised = self.file.write_at(segment.0.saturating_mul(STRIDE), &[0xFE; STRIDE as usize]);
+        self.raise_with(segment, None)
+    }
+
+    pub(super) fn raise_with(&self, segment: SegmentNumber, end: Option<End>) -> Result<(), LogError> {
+        let mut block = end.as_ref().map(End::encode).unwrap_or_default();
+        block.resize(STRIDE as usize, FILLER);
+        let raised = self.file.write_at(segment.0.saturating_mul(STRIDE), &block);
         raised.and_then(|()| self.file.sync()).during("raise", &self.path)
+    }
+
+    /// What the writer of `segment` recorded, if it closed it.
+    pub fn end_of(&self, segment: SegmentNumber) -> Result<Option<End>, LogError> {
+        Ok(End::decode(&self.file.read_at(segment.0.saturating_mul(STRIDE), END_LEN).during("read", &self.path)?))
     }
 
     /// Only a successful read of no bytes means "not fenced".

@@ -1,6 +1,8 @@
 //! The fenced log: numbered segments with one writer each, and a fence that only grows. It carries the journal, each
 //! partition and each group slot. `docs/fence.pml` is its model.
 
+mod cut;
+mod end;
 mod fence;
 mod frame;
 mod header;
@@ -8,7 +10,9 @@ mod scan;
 mod segment;
 mod writer;
 
-pub use fence::Fence;
+pub use cut::CutOff;
+pub use end::{Closing, check_end};
+pub use fence::{End, Fence};
 pub use frame::{FRAME_HEADER_LEN, Frame, MAX_PAYLOAD_LEN};
 pub use header::{Claimant, Header, Predecessor};
 pub use scan::{Ending, Scan};

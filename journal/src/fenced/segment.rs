@@ -65,6 +65,16 @@ pub fn discard_below(volume: &dyn Volume, folder: &Path, first_kept: SegmentNumb
     doomed.into_iter().try_for_each(|number| volume.discard(&segment_path(folder, number)))
 }
 
+/// How a segment ends.
+pub(super) struct Tail {
+    /// The last whole frame, as its position and all its bytes.
+    pub(super) last_frame: Option<(u64, Vec<u8>)>,
+    /// Where that frame ends.
+    pub(super) cut: u64,
+    /// Where the file does.
+    pub(super) len: u64,
+}
+
 #[derive(Debug)]
 pub struct Segment {
     pub(super) file: Box<dyn File>,
@@ -163,21 +173,21 @@ impl Segment {
         scan.ending().intact(&self.path).map(drop)
     }
 
-    /// The last whole frame, as its position and all its bytes. It searches from the end, so its cost follows the
-    /// frame's size and not the segment's.
-    pub(super) fn last_frame(&self) -> Result<Option<(u64, Vec<u8>)>, LogError> {
+    /// It searches from the end, so its cost follows the last frame's size and not the segment's.
+    pub(super) fn tail(&self) -> Result<Tail, LogError> {
         let hint = self.file.len_hint().during("measure", &self.path)?;
         let mut reach: u64 = 16 << 10;
         loop {
             let from = hint.saturating_sub(reach).max(self.start);
             let bytes =
                 self.file.read_to_end_expecting(from, hint.saturating_sub(from) as usize).during("read", &self.path)?;
+            let len = from + bytes.len() as u64;
             if let Some(frame) = Frame::last_in(self.header.id, from, &bytes) {
                 let whole = &bytes[(frame.position - from) as usize..(frame.end() - from) as usize];
-                return Ok(Some((frame.position, whole.to_vec())));
+                return Ok(Tail { last_frame: Some((frame.position, whole.to_vec())), cut: frame.end(), len });
             }
             if from == self.start {
-                return Ok(None);
+                return Ok(Tail { last_frame: None, cut: self.start, len });
             }
             reach = reach.saturating_mul(8);
         }

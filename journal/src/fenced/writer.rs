@@ -1,21 +1,23 @@
-//! Claim, append and roll. The order of the steps in each is what keeps acknowledged writes.
+//! Claim, append, mark, roll and close. The order of the steps in each is what keeps acknowledged writes.
 
 use std::cmp::Ordering;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::fence::Fence;
+use super::cut::CutOff;
+use super::end::{self, Closing};
+use super::fence::{End, Fence};
 use super::frame::{self, FRAME_HEADER_LEN, Frame, MAX_PAYLOAD_LEN};
 use super::header::{Claimant, Header, Predecessor};
-use super::segment::{self, Segment, segment_path};
-use crate::error::{During, LogError};
-use crate::ids::{SegmentId, SegmentNumber};
+use super::segment::{self, Segment, Tail, segment_path};
+use crate::error::{Damage, During, LogError};
+use crate::ids::{LogEpoch, Offset, SegmentId, SegmentNumber};
 use crate::shortcut::Shortcut;
 use crate::volume::{Access, Published, Volume};
 
 /// Each lost race means that someone else made progress, so a claim that loses this often reports it instead.
-const CLAIM_ATTEMPTS: usize = 8;
+const CLAIM_ATTEMPTS: usize = end::LOOKS;
 
 /// Who may claim at the epoch of the last segment's writer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +44,40 @@ enum Standing {
     Failed,
 }
 
+/// What a writer has done last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Progress {
+    /// Only its claim, so its segment holds nothing that the ones before do not.
+    Claimed,
+    /// A frame that nothing follows, so that damage to it would look like a torn write.
+    Appended,
+    /// A mark or a roll.
+    Vouched,
+}
+
+/// What a claim asks for.
+#[derive(Clone, Copy)]
+struct Claim<'a> {
+    folder: &'a Path,
+    claimant: &'a Claimant,
+    tie: Tie,
+    opened: Option<LogEpoch>,
+}
+
+/// Why one attempt at a claim came to nothing.
+enum Setback {
+    LostRace,
+    /// The log ends earlier than it is known to. So it would seem through a listing that is out of date.
+    Short(Damage),
+    Failed(LogError),
+}
+
+impl From<LogError> for Setback {
+    fn from(error: LogError) -> Self {
+        Self::Failed(error)
+    }
+}
+
 /// The one writer of a log's last segment.
 #[derive(Debug)]
 pub struct LogWriter {
@@ -51,6 +87,8 @@ pub struct LogWriter {
     segment: Arc<Segment>,
     end: u64,
     standing: Standing,
+    progress: Progress,
+    cut_off: Vec<CutOff>,
 }
 
 impl LogWriter {
@@ -61,16 +99,31 @@ impl LogWriter {
         folder: &Path,
         claimant: &Claimant,
         tie: Tie,
+        recover: impl FnMut(Option<Sealed<'_>>) -> Result<Vec<u8>, LogError>,
+    ) -> Result<Self, LogError> {
+        Self::claim_after(volume, folder, claimant, tie, None, recover)
+    }
+
+    /// As [`Self::claim`], for a log that the journal saw `opened` at that epoch. One that ends sooner is damaged.
+    pub fn claim_after(
+        volume: Arc<dyn Volume>,
+        folder: &Path,
+        claimant: &Claimant,
+        tie: Tie,
+        opened: Option<LogEpoch>,
         mut recover: impl FnMut(Option<Sealed<'_>>) -> Result<Vec<u8>, LogError>,
     ) -> Result<Self, LogError> {
-        let mut lost_race = io::Error::other("other writers keep claiming it");
+        let claim = Claim { folder, claimant, tie, opened: opened.filter(|_| !Shortcut::NoOpenedCheck.taken()) };
+        let (mut lost_race, mut times_short) = (io::Error::other("other writers keep claiming it"), 0);
         for _ in 0..CLAIM_ATTEMPTS {
-            match Self::try_claim(&volume, folder, claimant, tie, &mut recover) {
-                Ok(Some(writer)) => return Ok(writer),
-                Ok(None) => {}
+            match Self::try_claim(&volume, claim, &mut recover) {
+                Ok(writer) => return Ok(writer),
+                Err(Setback::LostRace) => {}
+                Err(Setback::Short(damage)) if times_short + 1 == CLAIM_ATTEMPTS => return Err(damage.into()),
+                Err(Setback::Short(_)) => times_short += 1,
                 // Retention took a segment that a stale listing showed, or this host has yet to see a new one.
-                Err(error) if error.is_not_found() => lost_race = io::Error::other(error.to_string()),
-                Err(error) => return Err(error),
+                Err(Setback::Failed(error)) if error.is_not_found() => lost_race = io::Error::other(error.to_string()),
+                Err(Setback::Failed(error)) => return Err(error),
             }
         }
         Err(lost_race).during("claim", folder)
@@ -78,22 +131,31 @@ impl LogWriter {
 
     fn try_claim(
         volume: &Arc<dyn Volume>,
-        folder: &Path,
-        claimant: &Claimant,
-        tie: Tie,
+        claim: Claim<'_>,
         recover: &mut impl FnMut(Option<Sealed<'_>>) -> Result<Vec<u8>, LogError>,
-    ) -> Result<Option<Self>, LogError> {
+    ) -> Result<Self, Setback> {
+        let Claim { folder, claimant, opened, .. } = claim;
         let names = volume.names(folder)?;
         let listed = names.iter().filter_map(|name| segment::parse_name(name)).max();
         if listed.is_none() {
+            if let Some(epoch) = opened {
+                let problem = format!("its log is missing, though the journal shows it opened at leader epoch {epoch}");
+                return Err(Setback::Short(Damage { path: folder.to_owned(), position: 0, problem }));
+            }
             volume.create_folder(folder).during("create", folder)?;
         }
         let fence = Fence::open(&**volume, folder, Access::WriteOrCreate)?;
-        let (number, previous, prologue) = match listed.max(fence.highest_closed()?) {
-            None => (SegmentNumber(0), None, recover(None)?),
+        let (number, previous, prologue, cut_off) = match listed.max(fence.highest_closed()?) {
+            None => (SegmentNumber(0), None, recover(None)?, Vec::new()),
             Some(last) => {
-                let (previous, prologue) = close(&**volume, folder, &fence, last, claimant, tie, recover)?;
-                (last.next(), Some(previous), prologue)
+                let seen = match Segment::open(&**volume, folder, last) {
+                    Err(error) if error.is_not_found() && listed < Some(last) => {
+                        return Err(Setback::Short(end::missing(folder, last)));
+                    }
+                    seen => seen?,
+                };
+                let (previous, prologue, cut_off) = seal(&**volume, claim, &fence, &seen, recover)?;
+                (last.next(), Some(previous), prologue, cut_off)
             }
         };
         let header = Header {
@@ -104,19 +166,21 @@ impl LogWriter {
             moved: false,
             prologue,
         };
-        let Some(segment) = link(&**volume, folder, &fence, &header)? else { return Ok(None) };
+        let segment = link(&**volume, folder, &fence, &header)?.ok_or(Setback::LostRace)?;
         for abandoned in names.iter().filter(|name| segment::is_temporary(name)) {
             let _ = volume.remove(&folder.join(abandoned));
         }
         let (volume, folder, end) = (volume.clone(), folder.to_owned(), segment.start());
-        Ok(Some(Self {
+        Ok(Self {
             volume,
             folder,
             fence: Arc::new(fence),
             segment: Arc::new(segment),
             end,
             standing: Standing::Writing,
-        }))
+            progress: Progress::Claimed,
+            cut_off,
+        })
     }
 
     pub fn folder(&self) -> &Path {
@@ -130,6 +194,11 @@ impl LogWriter {
 
     pub fn fence(&self) -> &Arc<Fence> {
         &self.fence
+    }
+
+    /// What the claim left out of history, oldest first. The caller has it journalled.
+    pub fn cut_off(&self) -> &[CutOff] {
+        &self.cut_off
     }
 
     /// Where the next frame will begin.
@@ -157,9 +226,43 @@ impl LogWriter {
             if !Shortcut::CheckBeforeSync.taken() && !Shortcut::NoWriterCheck.taken() {
                 log.check_fence()?;
             }
-            log.end += bytes.len() as u64;
+            (log.end, log.progress) = (position + bytes.len() as u64, Progress::Appended);
             Ok(position)
         })
+    }
+
+    /// Whether nothing follows the last frame yet.
+    pub fn needs_mark(&self) -> bool {
+        self.progress == Progress::Appended && !Shortcut::NoIdleMark.taken()
+    }
+
+    /// Follows the last frame, if need be, with one that changes nothing. A broken frame before a whole one is damage,
+    /// so the last can then no longer pass for a torn write. A mark is synced like any frame, or the next could reach
+    /// the disk without it.
+    pub fn mark(&mut self, payload: &[u8]) -> Result<(), LogError> {
+        if self.needs_mark() {
+            // A leader that wakes from a pause need leave nothing past its cut.
+            self.check()?;
+            self.append(&[payload])?;
+            self.progress = Progress::Vouched;
+        }
+        Ok(())
+    }
+
+    /// The step that closes the log where it now ends, unless there is nothing to record.
+    pub fn closing(&self, next_offset: Offset) -> Option<Closing> {
+        let Header { id, number, .. } = *self.segment.header();
+        let is_due = self.standing == Standing::Writing && self.progress != Progress::Claimed;
+        (is_due && !Shortcut::NoEndRecord.taken()).then(|| Closing {
+            fence: self.fence.clone(),
+            number,
+            end: End { segment: id, length: self.end, next_offset },
+        })
+    }
+
+    /// Stops writing, and records the end in the fence, so that the next claim notices if any of it has gone.
+    pub fn close(self, next_offset: Offset) -> Result<(), LogError> {
+        self.closing(next_offset).as_ref().map_or(Ok(()), Closing::record)
     }
 
     /// Succeeds only if nobody has claimed the log. An idle writer would not otherwise notice.
@@ -189,7 +292,7 @@ impl LogWriter {
             prologue,
         };
         let segment = link(&*self.volume, &self.folder, &self.fence, &header)?.ok_or_else(|| self.fenced())?;
-        self.end = segment.start();
+        (self.end, self.progress) = (segment.start(), Progress::Vouched);
         self.segment = Arc::new(segment);
         Ok(())
     }
@@ -216,41 +319,51 @@ impl LogWriter {
     }
 }
 
-/// Fences segment `last`, finds where its history ends, and makes that much durable.
-fn close(
+/// Fences the segment that was `seen` to be the last, finds where its history ends, and makes that much durable.
+fn seal(
     volume: &dyn Volume,
-    folder: &Path,
+    Claim { folder, claimant, tie, opened }: Claim<'_>,
     fence: &Fence,
-    last: SegmentNumber,
-    claimant: &Claimant,
-    tie: Tie,
+    seen: &Segment,
     recover: &mut impl FnMut(Option<Sealed<'_>>) -> Result<Vec<u8>, LogError>,
-) -> Result<(Predecessor, Vec<u8>), LogError> {
-    let seen = Segment::open(volume, folder, last)?;
+) -> Result<(Predecessor, Vec<u8>, Vec<CutOff>), Setback> {
+    let (last, reached) = (seen.header().number, seen.header().writer.epoch);
     admit(folder, seen.header(), claimant, tie)?;
+    if let Some(epoch) = opened.filter(|epoch| reached < *epoch) {
+        let problem = format!(
+            "the segment is missing: the log ends at leader epoch {reached}, and the journal shows it opened at {epoch}"
+        );
+        return Err(Setback::Short(Damage { path: segment_path(folder, last.next()), position: 0, problem }));
+    }
     // A fence that outlived its segment's name would look like lost data. A frame shows that the name was synced.
     if seen.was_empty {
         volume.sync_folder(folder).during("sync", folder)?;
     }
+    // It is read before the segment, whose frames it must not be ahead of, and written back for the next attempt.
+    let end = fence.end_of(last)?;
     if !Shortcut::ReadBeforeFence.taken() {
-        fence.raise(last)?;
+        fence.raise_with(last, end)?;
     }
     // Everything acknowledged was synced before the fence rose, but only a handle opened since is sure to show it.
     let segment = Segment::open_for(volume, folder, last, Access::Write)?;
     admit(folder, segment.header(), claimant, tie)?;
-    let found = segment.last_frame()?;
+    let Tail { last_frame, cut, len } = segment.tail()?;
     if Shortcut::ReadBeforeFence.taken() {
-        fence.raise(last)?;
+        fence.raise_with(last, end)?;
     }
+    segment.require(end, cut)?;
     // The last frame may be readable and not yet durable, and a sync covers only what this host wrote.
-    if let Some((position, bytes)) = found.as_ref().filter(|_| !Shortcut::ClaimWithoutSync.taken()) {
+    if let Some((position, bytes)) = last_frame.as_ref().filter(|_| !Shortcut::ClaimWithoutSync.taken()) {
         segment.file.write_at(*position, bytes).and_then(|()| segment.file.sync()).during("seal", segment.path())?;
     }
     let last_frame =
-        found.as_ref().map(|(position, bytes)| Frame { position: *position, payload: &bytes[FRAME_HEADER_LEN..] });
-    let cut = last_frame.map_or(segment.start(), |frame| frame.end());
+        last_frame.as_ref().map(|(position, bytes)| Frame { position: *position, payload: &bytes[FRAME_HEADER_LEN..] });
     let prologue = recover(Some(Sealed { segment: &segment, cut, last_frame }))?;
-    Ok((Predecessor { id: segment.header().id, cut }, prologue))
+    let mut cut_off =
+        opened.map(|epoch| CutOff::unreported(volume, folder, segment.header(), epoch)).unwrap_or_default();
+    cut_off.reverse();
+    cut_off.extend(CutOff::of(segment.header(), cut, len - cut));
+    Ok((Predecessor { id: segment.header().id, cut }, prologue, cut_off))
 }
 
 fn admit(folder: &Path, last: &Header, claimant: &Claimant, tie: Tie) -> Result<(), LogError> {

@@ -11,7 +11,7 @@ use super::*;
 fn claim(folder: &Path, epoch: u32) -> Result<(SlotLog, Stored), LogError> {
     let name = format!("broker-{epoch}").parse().unwrap();
     let claimant = Claimant { name, incarnation: Incarnation::default(), epoch: LogEpoch(epoch) };
-    SlotLog::claim(Arc::new(RealVolume::at(folder).unwrap()), folder, &claimant)
+    SlotLog::claim(Arc::new(RealVolume::at(folder).unwrap()), folder, &claimant, None)
 }
 
 fn commit(offset: i64) -> Record {

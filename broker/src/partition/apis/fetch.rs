@@ -155,7 +155,7 @@ async fn read(cx: &Context, sources: &mut [Answer<Source>], max_bytes: usize) ->
         let Ok(source) = &mut sources[at] else { continue };
         match records {
             Ok(records) => source.records = records.into(),
-            Err(error) => sources[at] = Err(target::read_failure(&source.partition, &error).await),
+            Err(error) => sources[at] = Err(target::read_failure(&source.partition, &source.view, error).await),
         }
     }
     true

@@ -1,6 +1,7 @@
 //! The requests that touch partitions.
 
 mod delete_records;
+mod false_starts;
 mod fetch;
 mod log_dirs;
 mod offsets;
@@ -11,7 +12,7 @@ mod target;
 use kafka_protocol::messages::ApiKey;
 
 use crate::api::{Api, Operation, ResourceType, Rule};
-pub(super) use produce::FalseStarts;
+pub(super) use false_starts::FalseStarts;
 
 pub(crate) fn apis() -> Vec<Api> {
     use {Operation::*, ResourceType::*};

@@ -67,7 +67,7 @@ async fn look_up(
     };
     match found {
         Ok(found) => Ok(found.map(|(offset, time)| (offset, time, view.epoch_at(offset)))),
-        Err(error) => Err(target::read_failure(&partition, &error).await),
+        Err(error) => Err(target::read_failure(&partition, &view, error).await),
     }
 }
 

@@ -1,8 +1,7 @@
 //! Produce. Batches are queued in the order that they arrive, and the next request is read while they are synced.
 
-use std::collections::HashSet;
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
@@ -11,10 +10,10 @@ use kafka_protocol::messages::produce_response::{
     LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
 };
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
-use parking_lot::Mutex;
 use tenure_controller::topics::config::{Settings, TimestampType};
 use tenure_journal::fenced::MAX_PAYLOAD_LEN;
 
+use super::false_starts::Attempt;
 use super::target::{self, ANY_EPOCH, Answer, Hints, Named, wire};
 use crate::api::{Context, Operation, Reply, text};
 use crate::partition::batch::{BadBatch, Batch, Header};
@@ -51,50 +50,10 @@ impl From<NotStored> for Refusal {
             NotStored::Closed(closed) => closed.into(),
             NotStored::OutOfTurn(OutOfTurn::Epoch { .. }) => ResponseError::InvalidProducerEpoch,
             NotStored::OutOfTurn(OutOfTurn::Sequence { .. }) => ResponseError::OutOfOrderSequenceNumber,
-            NotStored::NoSpace => ResponseError::KafkaStorageError,
+            // Every client retries this one.
+            NotStored::NoSpace | NotStored::OutOfTurn(OutOfTurn::Crowded) => ResponseError::KafkaStorageError,
         };
         Self(error, Some(why.to_string()))
-    }
-}
-
-/// The latest producers whose first batch for a partition was refused, say because it had yet to open.
-///
-/// A log takes an unknown producer at any sequence number. Were it to take the second batch, which is already on its
-/// way, then the retry of the first would be out of order for good.
-#[derive(Default)]
-pub(crate) struct FalseStarts {
-    hasher: RandomState,
-    recent: Mutex<HashSet<u64>>,
-}
-
-/// One batch of an idempotent producer.
-#[derive(Clone, Copy)]
-struct Attempt {
-    key: u64,
-    is_first: bool,
-}
-
-impl FalseStarts {
-    const REMEMBERED: usize = 100_000;
-
-    fn attempt(&self, topic: &TopicProduceData, index: i32, records: &[u8]) -> Option<Attempt> {
-        let stamp = Header::read(records)?.producer()?;
-        let key = self.hasher.hash_one((&topic.name, topic.topic_id, index, stamp.id, stamp.epoch));
-        Some(Attempt { key, is_first: stamp.first_sequence == 0 })
-    }
-
-    fn precede(&self, attempt: Option<Attempt>) -> bool {
-        attempt.is_some_and(|attempt| self.recent.lock().contains(&attempt.key))
-    }
-
-    fn note(&self, attempt: Option<Attempt>, was_stored: bool) {
-        let Some(Attempt { key, is_first: true }) = attempt else { return };
-        let mut recent = self.recent.lock();
-        if was_stored {
-            recent.remove(&key);
-        } else if recent.insert(key) && recent.len() > Self::REMEMBERED {
-            *recent = HashSet::from([key]);
-        }
     }
 }
 
@@ -117,7 +76,7 @@ pub(super) async fn produce(cx: Context, mut request: ProduceRequest) -> Reply<P
             let attempt = cx.node.storage.false_starts.attempt(topic, data.index, &records);
             let outcome = enqueue(&cx, leader, records, settings, attempt).await;
             if outcome.is_err() {
-                cx.node.storage.false_starts.note(attempt, false);
+                cx.node.storage.false_starts.note(attempt, false, Instant::now());
             }
             queued.push((attempt, outcome));
         }
@@ -129,7 +88,7 @@ pub(super) async fn produce(cx: Context, mut request: ProduceRequest) -> Reply<P
             outcomes.push(match outcome {
                 Ok(stored) => {
                     let outcome = stored.await;
-                    cx.node.storage.false_starts.note(attempt, outcome.is_ok());
+                    cx.node.storage.false_starts.note(attempt, outcome.is_ok(), Instant::now());
                     outcome
                 }
                 Err(refusal) => Err(refusal),
@@ -162,7 +121,7 @@ async fn enqueue(
     if has_append_time {
         batch.use_append_time(cx.node.clock.now().wall);
     }
-    batch.follows_refusal = cx.node.storage.false_starts.precede(attempt);
+    batch.follows_refusal = cx.node.storage.false_starts.precede(attempt, Instant::now());
     let stored = partition.append(batch, settings.into());
     Ok(async move {
         let stored = stored.await?;

@@ -15,6 +15,7 @@ use uuid::Uuid;
 
 use crate::api::{Context, Operation, Resource};
 use crate::partition::leader::{Closed, Partition};
+use crate::partition::log::View;
 
 /// How long a request waits for this broker to apply a decision that its client has already heard of.
 const CATCH_UP: Duration = Duration::from_millis(250);
@@ -124,15 +125,19 @@ fn at_epoch(partition: Arc<Partition>, epoch: i32) -> Answer<Arc<Partition>> {
 }
 
 /// What to tell a client whose read failed.
-pub(super) async fn read_failure(partition: &Arc<Partition>, error: &LogError) -> ResponseError {
+pub(super) async fn read_failure(partition: &Arc<Partition>, read: &View, error: LogError) -> ResponseError {
     // A new leader's retention may have taken the file.
-    if let Err(closed) = partition.checked_view().await {
-        return closed.into();
-    }
-    // So may this one's, or a move. The client's retry reads a newer view.
-    if !error.is_not_found() {
-        partition.complain("cannot read", error);
-    }
+    let latest = match partition.checked_view().await {
+        Ok(latest) => latest,
+        Err(closed) => return closed.into(),
+    };
+    let error = match error {
+        // So may this one's, or a move. The client's retry reads a newer view.
+        error if error.is_not_found() && !latest.keeps_all_of(read) => return ResponseError::KafkaStorageError,
+        LogError::Io { ref path, .. } if error.is_not_found() => LogError::damaged(path, 0, "the segment is missing"),
+        error => error,
+    };
+    partition.complain("cannot read", &error);
     if matches!(error, LogError::Damaged(_)) { ResponseError::CorruptMessage } else { ResponseError::KafkaStorageError }
 }
 

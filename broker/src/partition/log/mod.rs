@@ -17,14 +17,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tenure_journal::fenced::{Claimant, Frame, LogWriter, Sealed, Tie};
+use tenure_journal::fenced::{Claimant, CutOff, Frame, LogWriter, Sealed, Tie};
 use tenure_journal::ids::{LeaderEpoch, Offset, SegmentNumber, WallTime};
+use tenure_journal::state::Opening;
 use tenure_journal::volume::Volume;
 use tenure_journal::{LogError, Shortcut, codec};
 
 use super::batch::{self, Batch, NO_TIMESTAMP};
 use format::{Checkpoint, Contents, Prefix, Prologue};
 pub use inspect::{Depth, Inspection, Leftover, SegmentReport, inspect};
+use producers::Grace;
 pub use producers::{OutOfTurn, Stored};
 pub use relocation::partition_folder;
 pub(super) use relocation::{Copied, Stop};
@@ -54,6 +56,7 @@ pub struct Log {
     view: View,
     /// No segment below this is left to delete.
     swept: SegmentNumber,
+    grace: Grace,
 }
 
 /// What the writer knows of the segment that it is writing.
@@ -88,7 +91,18 @@ fn checkpoint_gap(checkpoint_len: usize) -> u64 {
 impl Log {
     /// Takes over the log in `folder`, or creates it.
     pub fn open(volume: Arc<dyn Volume>, folder: &Path, claimant: &Claimant, now: WallTime) -> Result<Self, LogError> {
-        Self::claim(volume, folder, claimant, now, |state| {
+        Self::open_after(volume, folder, claimant, None, now)
+    }
+
+    /// As [`Self::open`], for a log that must reach the last tenure that the journal saw `opened`.
+    pub fn open_after(
+        volume: Arc<dyn Volume>,
+        folder: &Path,
+        claimant: &Claimant,
+        opened: Option<Opening>,
+        now: WallTime,
+    ) -> Result<Self, LogError> {
+        Self::claim(volume, folder, claimant, opened, now, |state| {
             state.epochs.begin(LeaderEpoch(claimant.epoch.0), state.next)
         })
     }
@@ -97,6 +111,7 @@ impl Log {
         volume: Arc<dyn Volume>,
         folder: &Path,
         claimant: &Claimant,
+        opened: Option<Opening>,
         now: WallTime,
         amend: impl Fn(&mut Checkpoint),
     ) -> Result<Self, LogError> {
@@ -106,19 +121,40 @@ impl Log {
             previous_max_timestamp: NO_TIMESTAMP,
             state: Checkpoint::default(),
         };
-        let mut prologue = empty.clone();
-        let writer = LogWriter::claim(volume.clone(), folder, claimant, Tie::SameName, |sealed| {
+        let (mut prologue, opened) = (empty.clone(), opened.map(|opened| opened.epoch.into()));
+        let writer = LogWriter::claim_after(volume.clone(), folder, claimant, Tie::SameName, opened, |sealed| {
             prologue = sealed.map_or_else(|| Ok(empty.clone()), |sealed| recover(&sealed, now))?;
             if Shortcut::NoProducerRecovery.taken() {
                 prologue.state.producers = Default::default();
             }
-            prologue.state.producers.expire(now);
             amend(&mut prologue.state);
             Ok(codec::encode(&prologue))
         })?;
         let view = View::new(Arc::new(Shelf::new(volume, folder)), &writer, &prologue);
-        let tail = Tail::new(&writer, &prologue);
-        Ok(Self { writer, state: prologue.state, tail, view, swept: SegmentNumber(0) })
+        let (tail, grace) = (Tail::new(&writer, &prologue), Grace::after_claim(&prologue.state.producers, now));
+        Ok(Self { writer, state: prologue.state, tail, view, swept: SegmentNumber(0), grace })
+    }
+
+    /// What the claim left out of history.
+    pub fn cut_off(&self) -> &[CutOff] {
+        self.writer.cut_off()
+    }
+
+    /// Whether damage to the last frame would still pass for a torn write.
+    pub fn needs_mark(&self) -> bool {
+        self.writer.needs_mark()
+    }
+
+    /// Follows the last frame, if need be, with one that has only a prefix. It says which offsets came before it.
+    pub fn mark(&mut self, now: WallTime) -> Result<(), LogError> {
+        self.writer.mark(&self.prefix(self.state.next, 0, now).encode())?;
+        self.view.advance(&self.state, self.writer.end(), self.tail.max_timestamp);
+        Ok(())
+    }
+
+    /// Stops writing, and records where the log ends.
+    pub fn close(self) -> Result<(), LogError> {
+        self.writer.close(self.view.offsets().end)
     }
 
     /// The records that have been synced and have passed the fence.
@@ -170,16 +206,9 @@ impl Log {
         let len: u64 = batches.iter().map(|part| part.len() as u64).sum();
         let mut checkpoint = Vec::new();
         if batches.is_empty() || self.writer.end() + len >= self.tail.checkpoint_due {
-            self.state.producers.expire(now);
             codec::encode_into(&self.state, &mut checkpoint);
         }
-        let prefix = Prefix {
-            first_offset,
-            max_timestamp_before: self.tail.max_timestamp,
-            written: now,
-            replay_from: self.tail.replay_from,
-            checkpoint_len: checkpoint.len() as u32,
-        };
+        let prefix = self.prefix(first_offset, checkpoint.len(), now);
         let position = self.writer.append(&[&[&prefix.encode()[..], &checkpoint], batches].concat())?;
         if !checkpoint.is_empty() {
             self.tail.replay_from = position;
@@ -195,6 +224,16 @@ impl Log {
         Ok(())
     }
 
+    fn prefix(&self, first_offset: Offset, checkpoint_len: usize, now: WallTime) -> Prefix {
+        Prefix {
+            first_offset,
+            max_timestamp_before: self.tail.max_timestamp,
+            written: now,
+            replay_from: self.tail.replay_from,
+            checkpoint_len: checkpoint_len as u32,
+        }
+    }
+
     fn segment_bytes(&self) -> u64 {
         self.writer.end() - self.writer.segment().start()
     }
@@ -206,8 +245,7 @@ impl Log {
         })
     }
 
-    fn prologue(&mut self, now: WallTime) -> Prologue {
-        self.state.producers.expire(now);
+    fn prologue(&self, now: WallTime) -> Prologue {
         Prologue {
             created: now,
             bytes_before: self.tail.bytes_before + self.segment_bytes(),

@@ -12,8 +12,12 @@ use crate::partition::batch::{Batch, Header};
 const WINDOW: usize = 5;
 /// Kafka's default for `producer.id.expiration.ms`.
 const EXPIRY: Duration = Duration::from_secs(24 * 60 * 60);
-/// It bounds a checkpoint, and so a takeover. Past it, those that have been silent longest are forgotten.
-const MAX_PRODUCERS: usize = 20_000;
+/// Past this many, those that have been silent longest are forgotten early, if they can no longer be retrying.
+const USUAL_PRODUCERS: usize = 20_000;
+/// Three times the longest that Java or librdkafka retries a batch by default.
+const RETRY_SPAN: Duration = Duration::from_secs(15 * 60);
+/// It bounds a checkpoint, and so a takeover. Past it, a new producer has to wait.
+const MAX_PRODUCERS: usize = 100_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Producers(BTreeMap<i64, Producer>);
@@ -54,6 +58,26 @@ pub enum OutOfTurn {
     Epoch { found: i16, current: i16 },
     #[error("the batch starts at sequence number {found}, where {expected} comes next")]
     Sequence { found: i32, expected: i32 },
+    #[error("the partition has {MAX_PRODUCERS} producers that may still retry, so a new one has to wait")]
+    Crowded,
+}
+
+/// The last leader's clock may have been behind, and its producers are about to retry here. So for a while after a
+/// claim, their silence is measured against the last write and not against this broker's clock.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Grace {
+    last_write: Option<WallTime>,
+    until: WallTime,
+}
+
+impl Grace {
+    pub(super) fn after_claim(producers: &Producers, now: WallTime) -> Self {
+        Self { last_write: producers.0.values().map(|producer| producer.last_write).max(), until: now.plus(RETRY_SPAN) }
+    }
+
+    pub(super) fn limit(self, now: WallTime) -> WallTime {
+        self.last_write.filter(|_| now < self.until).map_or(now, |last_write| last_write.min(now))
+    }
 }
 
 impl Producers {
@@ -72,6 +96,7 @@ impl Producers {
                 // Sequence numbers go from the largest `i32` to 0.
                 known.window.back().map_or(0, |last| last.first_sequence.wrapping_add(last.count) & i32::MAX)
             }
+            None if self.0.len() >= MAX_PRODUCERS => return Err(OutOfTurn::Crowded),
             // It may have been forgotten, or be writing to a new topic of an old name.
             None if !batch.follows_refusal => stamp.first_sequence,
             _ => 0,
@@ -93,12 +118,13 @@ impl Producers {
         producer.window.push_back(Remembered { first_sequence, count, stored: Stored::of(batch) });
     }
 
-    /// Call it only just before a checkpoint, so that a replay arrives at the same state.
+    /// It lasts once a checkpoint follows. Until then a takeover remembers more, which does no harm.
     pub(super) fn expire(&mut self, now: WallTime) {
         self.0.retain(|_, producer| producer.last_write >= now.minus(EXPIRY));
-        if let Some(excess @ 1..) = self.0.len().checked_sub(MAX_PRODUCERS) {
+        if let Some(excess @ 1..) = self.0.len().checked_sub(USUAL_PRODUCERS) {
             let mut by_age: Vec<_> = self.0.iter().map(|(id, producer)| (producer.last_write, *id)).collect();
-            for (_, id) in by_age.select_nth_unstable(excess).0 {
+            let oldest = by_age.select_nth_unstable(excess).0.iter();
+            for (_, id) in oldest.filter(|(last_write, _)| *last_write < now.minus(RETRY_SPAN)) {
                 self.0.remove(id);
             }
         }

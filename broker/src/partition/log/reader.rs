@@ -1,7 +1,7 @@
 //! Finding and reading batches in one segment, with no index: frames identify themselves, so the segment is bisected.
 //!
 //! A frame may be many times the size of a fetch, so its checksum is not used here. Each batch is checked by its own,
-//! and by following on from the offset in its frame's prefix.
+//! and by following on from the offset in its frame's prefix. The cursor never passes a batch that has not been checked.
 
 use std::ops::Range;
 
@@ -15,6 +15,8 @@ use crate::partition::batch::{HEADER_LEN, Header};
 /// A search stops once it is this close, and reads this much at each step.
 const PROBE_BYTES: u64 = 64 << 10;
 const FRAME_START_LEN: usize = FRAME_HEADER_LEN + Prefix::LEN;
+/// What a search has left once it stops: the start of every frame that begins in one probe.
+const SEARCHED_LEN: usize = PROBE_BYTES as usize + FRAME_START_LEN;
 
 /// A place between two batches.
 #[derive(Clone, Copy, Debug)]
@@ -51,7 +53,7 @@ pub(super) struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub(super) fn new(segment: &'a Segment, end: u64, chunk_bytes: usize) -> Self {
-        let chunk_bytes = chunk_bytes.max(PROBE_BYTES as usize);
+        let chunk_bytes = chunk_bytes.max(SEARCHED_LEN);
         let cursor = Cursor::before_frame(segment.start());
         Self { segment, end, chunk_bytes, cursor, buffer: Vec::new(), buffer_at: 0 }
     }
@@ -60,8 +62,14 @@ impl<'a> Reader<'a> {
         self.cursor = cursor;
     }
 
+    /// Goes to the last frame that is early enough, by prefixes alone, so that damage before it is no obstacle.
     pub(super) fn seek(&mut self, is_early_enough: impl Fn(&Prefix) -> bool) -> Result<(), LogError> {
-        self.cursor = Cursor::before_frame(bisect(self.segment, self.end, is_early_enough)?);
+        let near = bisect(self.segment, self.end, &is_early_enough)?;
+        self.cursor = Cursor::before_frame(near);
+        self.read_ahead(0)?;
+        let searched = &self.buffer[..self.buffer.len().min(SEARCHED_LEN)];
+        let last = prefixes_in(self.segment, near, searched).take_while(|(_, prefix)| is_early_enough(prefix)).last();
+        self.cursor = Cursor::before_frame(last.map_or(near, |(position, _)| position));
         Ok(())
     }
 
@@ -77,12 +85,17 @@ impl<'a> Reader<'a> {
     /// Where the `len` bytes at the cursor are in the buffer, after a read if need be.
     fn fill(&mut self, len: usize) -> Result<Range<usize>, LogError> {
         if self.buffered(len).is_none() {
-            let left = self.end.saturating_sub(self.cursor.position);
-            self.buffer =
-                self.segment.read(self.cursor.position, left.min(len.max(self.chunk_bytes) as u64) as usize)?;
-            self.buffer_at = self.cursor.position;
+            self.read_ahead(len)?;
         }
         self.buffered(len).ok_or_else(|| self.damaged("the file ends before its history does"))
+    }
+
+    /// Reads a chunk from the cursor, or `len` bytes if that is more, as far as history and the file go.
+    fn read_ahead(&mut self, len: usize) -> Result<(), LogError> {
+        let left = self.end.saturating_sub(self.cursor.position);
+        self.buffer = self.segment.read(self.cursor.position, left.min(len.max(self.chunk_bytes) as u64) as usize)?;
+        self.buffer_at = self.cursor.position;
+        Ok(())
     }
 
     fn enter_frame(&mut self) -> Result<(), LogError> {
@@ -99,7 +112,8 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// The next batch's header, with the cursor left before it.
+    /// The next batch's header, with the cursor left before it. It has yet to be checked, so it is good only for
+    /// choosing between [`Self::skip`], [`Self::take`] and [`Self::collect`].
     pub(super) fn peek(&mut self) -> Result<Option<Header>, LogError> {
         while self.cursor.position < self.end && self.cursor.position == self.cursor.frame_end {
             self.enter_frame()?;
@@ -124,18 +138,14 @@ impl<'a> Reader<'a> {
         if !header.vouches_for(&self.buffer[range.start + HEADER_LEN..range.end]) {
             return Err(self.damaged("a batch fails its checksum"));
         }
-        self.pass(&header);
+        self.cursor.position += header.len() as u64;
+        self.cursor.next_offset = header.next_offset();
         Ok(range)
     }
 
-    fn pass(&mut self, header: &Header) {
-        self.cursor.position += header.len() as u64;
-        self.cursor.next_offset = header.next_offset();
-    }
-
-    /// Passes over the batch that was peeked at, unread.
+    /// Passes over the batch that was peeked at.
     pub(super) fn skip(&mut self) -> Result<(), LogError> {
-        self.header().map(|header| self.pass(&header))
+        self.step().map(drop)
     }
 
     /// The body of the batch that was peeked at.
@@ -190,14 +200,19 @@ pub(super) fn bisect(segment: &Segment, end: u64, is_early_enough: impl Fn(&Pref
     Ok(low)
 }
 
+/// Each frame whose header and prefix are in `bytes`, which start at `from`, and pass their checksums.
+fn prefixes_in(segment: &Segment, from: u64, bytes: &[u8]) -> impl Iterator<Item = (u64, Prefix)> {
+    Frame::headers_in(segment.header().id, from, bytes).filter_map(move |(position, _)| {
+        Some((position, Prefix::decode(&bytes[(position - from) as usize + FRAME_HEADER_LEN..])?))
+    })
+}
+
 fn first_frame_in(segment: &Segment, range: Range<u64>) -> Result<Option<(u64, Prefix)>, LogError> {
     let (mut from, mut reach) = (range.start, PROBE_BYTES / 4);
     while from < range.end {
         let to = range.end.min(from + reach);
         let bytes = segment.read(from, (to - from) as usize + FRAME_START_LEN)?;
-        let found = Frame::headers_in(segment.header().id, from, &bytes).find_map(|(position, _)| {
-            Some((position, Prefix::decode(&bytes[(position - from) as usize + FRAME_HEADER_LEN..])?))
-        });
+        let found = prefixes_in(segment, from, &bytes).next();
         if let Some(found) = found.filter(|(position, _)| *position < to) {
             return Ok(Some(found));
         }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use tenure_journal::fenced::{Claimant, Fence, Segment, discard_below, numbers, segment_path};
 use tenure_journal::ids::{LeaderEpoch, PartitionId, SegmentNumber, TopicName, WallTime};
+use tenure_journal::state::Opening;
 use tenure_journal::volume::{Access, Volume};
 use tenure_journal::{During, Layout, LogError, codec};
 
@@ -65,13 +66,14 @@ impl Log {
         last_hop: usize,
         stop: impl Fn(usize) -> Result<Stop, LogError>,
         claimant: &Claimant,
+        opened: Option<Opening>,
         now: WallTime,
     ) -> Result<Self, LogError> {
         // This only spares the earlier volumes. Where it misses an arrival, the stop before says that the log has left.
         let was_reached = |hop: &usize| stop(*hop).and_then(|at| at.named_hop()).is_ok_and(|named| named >= Some(*hop));
         let mut at = stop((1..=last_hop).rev().find(was_reached).unwrap_or(0))?;
         loop {
-            match Self::open_at(&at, claimant, now) {
+            match Self::open_at(&at, claimant, opened, now) {
                 Err(moved @ LogError::Moved { .. }) => {
                     // Whoever linked the "moved" segment may have died before syncing it.
                     at.volume.sync_folder(&at.folder).during("sync", &at.folder)?;
@@ -82,12 +84,12 @@ impl Log {
         }
     }
 
-    fn open_at(at: &Stop, claimant: &Claimant, now: WallTime) -> Result<Self, LogError> {
+    fn open_at(at: &Stop, claimant: &Claimant, opened: Option<Opening>, now: WallTime) -> Result<Self, LogError> {
         // A log arrives only with segments. Where there are none, the wrong thing is mounted.
         if at.hop > 0 && at.last_segment()?.is_none() {
             return Err(io::Error::other("the log was moved here, and is missing")).during("open", &at.folder);
         }
-        Self::claim(at.volume.clone(), &at.folder, claimant, now, |state| {
+        Self::claim(at.volume.clone(), &at.folder, claimant, opened, now, |state| {
             state.hop = at.hop;
             state.epochs.begin(LeaderEpoch(claimant.epoch.0), state.next);
         })
@@ -114,7 +116,7 @@ impl Log {
         let mut prologue = self.prologue(now);
         prologue.state.hop = to.hop;
         self.writer.leave(codec::encode(&prologue))?;
-        Ok((Self::open_at(to, &claimant, now)?, Ok(())))
+        Ok((Self::open_at(to, &claimant, None, now)?, Ok(())))
     }
 }
 

@@ -8,9 +8,11 @@ use super::{Log, Policy};
 use crate::partition::batch::NO_TIMESTAMP;
 
 impl Log {
-    /// Deletes the segments that `policy` no longer keeps. It does no I/O if it has none to delete and has run before.
+    /// Deletes the segments that `policy` no longer keeps, and forgets old producers. Nothing else does either by time,
+    /// and `now` must surely have come. It does no I/O if it has no segment to delete and has run before.
     pub fn retain(&mut self, policy: &Policy, now: WallTime) -> Result<(), LogError> {
         self.view.rest();
+        self.state.producers.expire(self.grace.limit(now));
         let is_expired = |latest: WallTime, last_write: WallTime| {
             let latest = if latest.0 < 0 { last_write } else { latest };
             policy.retention_age.is_some_and(|age| latest.plus(age) < now)

@@ -60,7 +60,7 @@ pub fn rebuild(
     let start = inspect(&*volume, damaged, Depth::Ends)?.start;
     let prologue = |number| Segment::open(&*volume, damaged, number).and_then(|segment| Prologue::of(&segment)).ok();
     let hop = numbers(&*volume, damaged)?.into_iter().rev().find_map(prologue).map_or(0, |last| last.state.hop);
-    let mut log = Log::claim(volume.clone(), fresh, claimant, now, |state| state.hop = hop)?;
+    let mut log = Log::claim(volume.clone(), fresh, claimant, None, now, |state| state.hop = hop)?;
     let mut pending = Vec::new();
     let mut found = walk(&*volume, damaged, start, |contents| {
         if contents.prefix.first_offset != log.state.next || pending.len() >= CHUNK_BYTES {

@@ -150,6 +150,11 @@ impl View {
         self.hop
     }
 
+    /// Whether every file that an `earlier` view reads is still needed.
+    pub(crate) fn keeps_all_of(&self, earlier: &Self) -> bool {
+        (self.hop, self.first_kept) == (earlier.hop, earlier.first_kept)
+    }
+
     pub(crate) fn free_bytes(&self) -> Result<u64, LogError> {
         self.shelf.volume.free_bytes(&self.shelf.folder).during("measure", &self.shelf.folder)
     }

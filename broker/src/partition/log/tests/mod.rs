@@ -194,6 +194,9 @@ fn sequence_numbers_and_producer_epochs_follow_kafkas_rules() {
 
     let later = NOW.plus(Duration::from_secs(25 * 3600));
     let mut log = Log::open(bench.volume.clone(), &bench.folder(), &claimant(2), later).unwrap();
+    log.retain(&KEEP, later).unwrap();
+    assert_eq!(put(&mut log, &KEEP, numbered(4, 0, 1)), Ok(4), "the last leader's clock may have been behind");
+    log.retain(&KEEP, later.plus(Duration::from_secs(3600))).unwrap();
     assert_eq!(put(&mut log, &KEEP, numbered(3, 77, 1)), Ok(6), "a producer is forgotten after a day");
 }
 

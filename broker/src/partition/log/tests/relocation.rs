@@ -60,7 +60,7 @@ fn stop(bench: &Bench, volume: &Arc<dyn Volume>, hop: usize) -> Stop {
 }
 
 fn open(bench: &Bench, volume: &Arc<dyn Volume>, last_hop: usize, epoch: u32) -> Result<Log, LogError> {
-    Log::open_along(last_hop, |hop| Ok(stop(bench, volume, hop)), &claimant(epoch), NOW)
+    Log::open_along(last_hop, |hop| Ok(stop(bench, volume, hop)), &claimant(epoch), None, NOW)
 }
 
 /// What a leader does when it is given a partition, with one append in the middle of the move.
@@ -161,7 +161,7 @@ fn racing_leaders_lose_nothing_as_a_log_moves() {
 
         disk.set_faults(Faults::default());
         let volume = disk.mount(9);
-        let log = Log::open_along(last_hop, |hop| Ok(simulated_stop(&volume, hop)), &claimant(9), NOW);
+        let log = Log::open_along(last_hop, |hop| Ok(simulated_stop(&volume, hop)), &claimant(9), None, NOW);
         let view = log.unwrap_or_else(|error| panic!("seed {seed}: {error}")).view().clone();
         let (stored, acked) = (consume(&view, 1000), acked.take());
         let is_lost = |record: &&(u64, i64)| record.0 >= view.offsets().start.0 && !stored.contains(record);
@@ -190,7 +190,7 @@ fn serve(
         // It keeps the last three, so that segments go while others are copying them.
         log.delete_before(Offset(stored.offset.0.saturating_sub(2)), NOW)
     };
-    let mut log = Log::open_along(last_hop, |hop| Ok(simulated_stop(volume, hop)), &claimant(epoch), NOW)?;
+    let mut log = Log::open_along(last_hop, |hop| Ok(simulated_stop(volume, hop)), &claimant(epoch), None, NOW)?;
     append(&mut log, 0)?;
     if log.view().hop() < last_hop {
         let to = simulated_stop(volume, last_hop);

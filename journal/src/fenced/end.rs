@@ -1,0 +1,73 @@
+//! What is known of a log's end from outside its segments, which cannot show that they were cut short or removed.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::fence::{End, Fence};
+use super::segment::{Segment, numbers, segment_path};
+use crate::error::{Damage, LogError};
+use crate::ids::SegmentNumber;
+use crate::volume::{Access, Volume};
+
+/// A listing can be out of date, so a segment counts as missing only once this many in a row lack it.
+pub(super) const LOOKS: usize = 8;
+
+/// The last step of a writer that stops by choice. It stays harmless however late it is taken: it fences only the
+/// writer's own segment, and says only that what was acknowledged is history.
+#[derive(Clone, Debug)]
+pub struct Closing {
+    pub(super) fence: Arc<Fence>,
+    pub(super) number: SegmentNumber,
+    pub(super) end: End,
+}
+
+impl Closing {
+    pub fn record(&self) -> Result<(), LogError> {
+        // An heir that got here first records the end itself, as its cut.
+        if self.fence.is_up(self.number)? { Ok(()) } else { self.fence.raise_with(self.number, Some(self.end)) }
+    }
+}
+
+pub(super) fn missing(folder: &Path, number: SegmentNumber) -> Damage {
+    let problem = "the segment is missing, though the fence shows that it was closed".into();
+    Damage { path: segment_path(folder, number), position: 0, problem }
+}
+
+impl Segment {
+    /// Damage if its whole frames, which end at `reached`, stop short of what its writer recorded.
+    pub(super) fn require(&self, end: Option<End>, reached: u64) -> Result<(), LogError> {
+        match end.filter(|end| end.segment == self.header().id && reached < end.length) {
+            None => Ok(()),
+            Some(End { length, .. }) => {
+                let problem = format!("it was closed at {length} bytes, and the rest is cut off or fails its checksum");
+                Err(LogError::damaged(self.path(), reached, problem))
+            }
+        }
+    }
+
+    /// Damage if its writer closed it, and it no longer reaches as far.
+    pub(crate) fn check_length(&self, volume: &dyn Volume, folder: &Path) -> Result<(), LogError> {
+        let Some(fence) = Fence::find(volume, folder)? else { return Ok(()) };
+        match fence.end_of(self.header().number)? {
+            None => Ok(()),
+            end => self.require(end, self.tail()?.cut),
+        }
+    }
+}
+
+/// Damage if a log has lost an end that its fence knows of, so that a claim would refuse it. It is safe on a live log.
+pub fn check_end(volume: &dyn Volume, folder: &Path) -> Result<(), LogError> {
+    let closed = Fence::find(volume, folder)?.map(|fence| fence.highest_closed()).transpose()?;
+    let Some(closed) = closed.flatten() else { return Ok(()) };
+    for _ in 0..LOOKS {
+        match numbers(volume, folder)?.pop() {
+            Some(last) if last > closed => return Ok(()),
+            Some(last) if last == closed => match Segment::open_for(volume, folder, last, Access::Read) {
+                Err(error) if error.is_not_found() => {}
+                segment => return segment?.check_length(volume, folder),
+            },
+            _ => {}
+        }
+    }
+    Err(missing(folder, closed).into())
+}
