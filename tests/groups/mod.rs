@@ -1,6 +1,7 @@
 //! Consumer groups through moves, deletions and restarts.
 
 pub(crate) mod client;
+mod opening;
 mod requests;
 
 use kafka_protocol::ResponseError::NotCoordinator;

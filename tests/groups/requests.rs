@@ -1,5 +1,7 @@
 //! The group APIs in each of their versions, and what they refuse.
 
+use std::io::Write;
+
 use kafka_protocol::ResponseError::*;
 use kafka_protocol::messages::leave_group_request::MemberIdentity;
 use kafka_protocol::messages::offset_delete_request::{OffsetDeleteRequestPartition, OffsetDeleteRequestTopic};
@@ -8,7 +10,7 @@ use kafka_protocol::messages::*;
 
 use super::client::{Group, SUBSCRIPTION};
 use crate::harness::Cluster;
-use crate::protocol::client::name;
+use crate::protocol::client::{frame, name};
 
 #[test]
 fn a_group_lives_its_whole_life_in_every_version_and_bad_requests_change_nothing() {
@@ -18,6 +20,23 @@ fn a_group_lives_its_whole_life_in_every_version_and_bad_requests_change_nothing
         live(&cluster, version);
     }
     refusals(&cluster);
+}
+
+#[test]
+fn commit_metadata_that_is_not_utf8_is_stored_as_kafka_stores_it() {
+    let cluster = Cluster::start(1);
+    cluster.create_topic("orders", 1);
+    let mut group = Group::find(&cluster, "billing");
+    for (version, len) in [(2, 3), (8, 3), (7, 4096), (9, 4096)] {
+        let mut request = group.commit_request("orders", 0, version.into());
+        request.topics[0].partitions[0].committed_metadata = Some(name(&"~".repeat(len)));
+        let binary = frame(version, 7, &request).into_iter().map(|byte| if byte == b'~' { 0xff } else { byte });
+        group.client.stream.write_all(&Vec::from_iter(binary)).unwrap();
+        assert_eq!(group.client.receive::<OffsetCommitRequest>(version, 7).topics[0].partitions[0].error_code, 0);
+        let stored = group.client.call(7, &group.fetch_request()).topics.remove(0).partitions.remove(0);
+        assert_eq!(stored.committed_offset, i64::from(version));
+        assert_eq!(stored.metadata.unwrap().as_str(), "\u{FFFD}".repeat(len));
+    }
 }
 
 /// Each API is asked in the nearest version that it has.

@@ -202,7 +202,7 @@ impl Coordinator {
             Some(topic) => {
                 let idle_since = if empty { committed.at.max(stored.generation.since) } else { committed.at };
                 let expires = committed.expires.unwrap_or(idle_since.plus(self.config.offsets_retention));
-                expires <= now.wall && read.as_ref().is_some_and(|read| !read.contains(topic.name.as_str()))
+                expires <= now.surely && read.as_ref().is_some_and(|read| !read.contains(topic.name.as_str()))
             }
         };
         let stale = stored.offsets.iter().filter(|(partition, committed)| is_stale(partition, committed));

@@ -35,10 +35,13 @@ const MAX_GROUP_ID_LEN: usize = 1024;
 pub(crate) struct Now {
     pub tick: Instant,
     pub wall: WallTime,
+    /// What offsets expire by: a time that has certainly come.
+    pub surely: WallTime,
 }
 
 impl Now {
     fn read(clock: &dyn Clock) -> Self {
-        Self { tick: Instant::now(), wall: clock.now().wall }
+        let moment = clock.now();
+        Self { tick: Instant::now(), wall: moment.wall, surely: moment.surely() }
     }
 }

@@ -59,7 +59,11 @@ impl Open {
                 let (log, stored) = SlotLog::claim(volume.clone(), &world.layout.slot(slot), by, None)?;
                 Some(Self::Slot(
                     log,
-                    Box::new(Coordinator::new(Default::default(), stored, Now { tick: Instant::now(), wall })),
+                    Box::new(Coordinator::new(
+                        Default::default(),
+                        stored,
+                        Now { tick: Instant::now(), wall, surely: wall },
+                    )),
                 ))
             }
             LogId::Slot(_) => None,
@@ -81,7 +85,12 @@ impl Open {
             Self::Slot(log, coordinator) => {
                 let commit = Committed { offset: next as i64 + 1, ..Committed::default() };
                 coordinator
-                    .commit(GROUP, Caller::OUTSIDER, vec![(CONSUMED, commit)], Now { tick: Instant::now(), wall })
+                    .commit(
+                        GROUP,
+                        Caller::OUTSIDER,
+                        vec![(CONSUMED, commit)],
+                        Now { tick: Instant::now(), wall, surely: wall },
+                    )
                     .unwrap();
                 log.write(coordinator.take_write(chance(0.2)))?;
             }

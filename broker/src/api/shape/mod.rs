@@ -3,6 +3,7 @@
 //! The codec passes each list's count straight to `Vec::with_capacity`, so a dozen bytes could abort the process. A
 //! request that passes this walk has every entry that it announces, and a bounded number of them.
 
+mod mend;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,9 @@ use super::wire::Refusal;
 
 /// The most list entries and tagged fields in one request. An entry of one byte can cost hundreds.
 const MAX_ENTRIES: usize = 500_000;
+
+/// The most text in one request that is not UTF-8. Mending it can triple its size.
+const MAX_MENDED_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Copy, Debug)]
 enum Field {
@@ -47,8 +51,8 @@ pub(super) enum Flaw {
     TooManyEntries,
     #[error("a tagged field has the wrong size")]
     TagSize,
-    #[error("its client id is not UTF-8")]
-    ClientId,
+    #[error("it has more than {MAX_MENDED_BYTES} bytes of text that is not UTF-8")]
+    NotText,
     #[error("its shape is unknown")]
     Unknown,
 }
@@ -78,22 +82,25 @@ impl Header {
         let (key, version, correlation_id) = (frame.try_get_i16()?, frame.try_get_i16()?, frame.try_get_i32()?);
         let length = nullable(frame.try_get_i16()?.into())?;
         // A copy, because a group keeps its members' client ids, and a slice would keep the whole frame.
-        let client_id = Bytes::copy_from_slice(frame.get(..length).ok_or(Flaw::Truncated)?);
+        let client_id = StrBytes::from_string(mend::text(frame.get(..length).ok_or(Flaw::Truncated)?));
         frame.advance(length);
-        Ok(Self { key, version, correlation_id, client_id: client_id.try_into().map_err(|_| Flaw::ClientId)? })
+        Ok(Self { key, version, correlation_id, client_id })
     }
 }
 
 /// Takes the rest of the header off `frame`, and checks the body that remains. Returns its number of entries.
 ///
-/// Bytes after the body are ignored, as Kafka ignores them.
+/// Bytes after the body are ignored, and text that is not UTF-8 is mended, as in Kafka.
 pub(super) fn check(key: ApiKey, version: i16, frame: &mut Bytes) -> Result<usize, Flaw> {
     let mut walk = Walk::new(key, version, frame);
     walk.tags(&[])?;
     let header_bytes = frame.len() - walk.rest.len();
     walk.field(Field::Struct(table::shape(key).ok_or(Flaw::Unknown)?))?;
-    let entries = walk.entries;
+    let Walk { entries, broken, .. } = walk;
     frame.advance(header_bytes);
+    if !broken.is_empty() {
+        *frame = mend::body(frame, &broken, key.request_header_version(version) >= 2);
+    }
     Ok(entries)
 }
 
@@ -106,22 +113,22 @@ struct Walk<'a> {
     version: i16,
     flexible: bool,
     entries: usize,
+    broken: Vec<mend::Broken>,
+    broken_bytes: usize,
 }
 
 impl<'a> Walk<'a> {
     fn new(key: ApiKey, version: i16, rest: &'a [u8]) -> Self {
-        Self { rest, version, flexible: key.request_header_version(version) >= 2, entries: 0 }
+        let flexible = key.request_header_version(version) >= 2;
+        Self { rest, version, flexible, entries: 0, broken: Vec::new(), broken_bytes: 0 }
     }
 
     fn field(&mut self, field: Field) -> Result<(), Flaw> {
         match field {
             Field::Fixed(size) => self.skip(size),
             Field::Flag => self.skip(1),
-            Field::Text if !self.flexible => {
-                let length = nullable(self.rest.try_get_i16()?.into())?;
-                self.skip(length)
-            }
-            Field::Text | Field::Blob => self.length().and_then(|length| self.skip(length)),
+            Field::Text => self.text(),
+            Field::Blob => self.length().and_then(|length| self.skip(length)),
             Field::List(entry) => self.list(*entry),
             Field::Rows(fields) => self.list(Field::Struct(fields)),
             Field::Struct(fields) => {
@@ -133,6 +140,19 @@ impl<'a> Walk<'a> {
             Field::Until(last, field) if self.version <= last => self.field(*field),
             Field::Optional(_) | Field::Since(..) | Field::Until(..) | Field::Tag(..) => Ok(()),
         }
+    }
+
+    fn text(&mut self) -> Result<(), Flaw> {
+        let field_from_end = self.rest.len();
+        let length = if self.flexible { self.length()? } else { nullable(self.rest.try_get_i16()?.into())? };
+        if str::from_utf8(self.rest.get(..length).ok_or(Flaw::Truncated)?).is_err() {
+            self.broken_bytes += length;
+            if self.broken_bytes > MAX_MENDED_BYTES {
+                return Err(Flaw::NotText);
+            }
+            self.broken.push(mend::Broken { field_from_end, text_from_end: self.rest.len(), length });
+        }
+        self.skip(length)
     }
 
     fn list(&mut self, entry: Field) -> Result<(), Flaw> {

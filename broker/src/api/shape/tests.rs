@@ -52,25 +52,35 @@ struct Generator<'a> {
     rng: &'a mut Rng,
     version: i16,
     flexible: bool,
+    /// What all text is made of, if not of random letters.
+    letter: Option<&'static [u8]>,
     body: Vec<u8>,
 }
 
 impl Generator<'_> {
     fn body(rng: &mut Rng, key: ApiKey, version: i16) -> Vec<u8> {
+        Self::spelt(rng, key, version, None)
+    }
+
+    fn spelt(rng: &mut Rng, key: ApiKey, version: i16, letter: Option<&'static [u8]>) -> Vec<u8> {
         let flexible = key.request_header_version(version) >= 2;
-        let mut generator = Generator { rng, version, flexible, body: Vec::new() };
+        let mut generator = Generator { rng, version, flexible, letter, body: Vec::new() };
         generator.field(Field::Struct(table::shape(key).unwrap()));
         generator.body
     }
 
     fn length(&mut self, below: u8, width: usize) -> usize {
         let length = self.rng.u8(..below);
+        self.put_length(length, width);
+        length.into()
+    }
+
+    fn put_length(&mut self, length: u8, width: usize) {
         if self.flexible {
             self.body.push(length + 1);
         } else {
             self.body.put_uint(length.into(), width);
         }
-        length.into()
     }
 
     fn field(&mut self, field: Field) {
@@ -78,8 +88,13 @@ impl Generator<'_> {
             Field::Fixed(size) => self.body.extend((0..size).map(|_| self.rng.u8(..))),
             Field::Flag => self.body.push(self.rng.u8(0..=1)),
             Field::Text => {
-                let length = self.length(9, 2);
-                self.body.extend((0..length).map(|_| self.rng.alphabetic() as u8));
+                let letters = self.rng.usize(..9);
+                let text = match self.letter {
+                    Some(letter) => letter.repeat(letters),
+                    None => (0..letters).map(|_| self.rng.alphabetic() as u8).collect(),
+                };
+                self.put_length(text.len() as u8, 2);
+                self.body.extend(text);
             }
             Field::Blob => {
                 let length = self.length(40, 4);
@@ -194,4 +209,31 @@ fn a_false_tag_size_cannot_hide_a_count_from_the_walk() {
     let size = memchr::memmem::find(&body, &[1, 0, 16, 0xff]).unwrap() + 2;
     body[size] = 17;
     assert_eq!(walk(ApiKey::Fetch, 17, &body), Err(Flaw::TagSize));
+}
+
+#[test]
+fn text_that_is_not_utf8_reaches_the_codec_mended_in_every_field_of_every_request() {
+    each_version(|codec, version, rng| {
+        let seed = rng.u64(..);
+        let body = |letter| Generator::spelt(&mut Rng::with_seed(seed), codec.key, version, Some(letter));
+        let no_header_tags: &[u8] = if codec.key.request_header_version(version) >= 2 { &[0] } else { &[] };
+        let mut frame = Bytes::from([no_header_tags, &body(b"\xff")].concat());
+        check(codec.key, version, &mut frame).unwrap();
+        assert_eq!(frame, body("\u{FFFD}".as_bytes()), "{:?} v{version}", codec.key);
+        assert!((codec.again)(frame, version).is_some());
+    });
+}
+
+#[test]
+fn mending_is_bounded() {
+    let longest = [&i16::MAX.to_be_bytes()[..], &[0xff; i16::MAX as usize]].concat();
+    let groups = |count: u32| Bytes::from([&count.to_be_bytes()[..], &longest.repeat(count as usize)].concat());
+    let mut one = groups(1);
+    check(ApiKey::DeleteGroups, 0, &mut one).unwrap();
+    let decoded: DeleteGroupsRequest = kafka_protocol::protocol::Decodable::decode(&mut one, 0).unwrap();
+    assert_eq!(decoded.groups_names[0].as_str(), "\u{FFFD}".repeat(10_922));
+    assert_eq!(check(ApiKey::DeleteGroups, 0, &mut groups(200)), Err(Flaw::NotText));
+
+    let mut header = Bytes::from_static(b"\0\x03\0\x01\0\0\0\x07\0\x04caf\xe9");
+    assert_eq!(Header::take(&mut header).unwrap().client_id.as_str(), "caf\u{FFFD}");
 }

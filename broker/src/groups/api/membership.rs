@@ -131,6 +131,8 @@ pub(super) async fn sync_group(cx: Context, request: SyncGroupRequest) -> SyncGr
             .with_protocol_type(Some(text(synced.protocol_type)))
             .with_protocol_name(Some(text(synced.protocol)))
             .with_assignment(Bytes::from_owner(synced.assignment)),
+        // Clients expect no word of loading here. A rebalance does not survive a move, so they must join again anyway.
+        Err(CoordinatorLoadInProgress) => SyncGroupResponse::default().with_error_code(RebalanceInProgress.code()),
         Err(error) => SyncGroupResponse::default().with_error_code(error.code()),
     }
 }
@@ -142,7 +144,11 @@ pub(super) async fn heartbeat(cx: Context, request: HeartbeatRequest) -> Heartbe
         generation: request.generation_id,
     };
     let heard = async {
-        let slot = own_slot(&cx, &request.group_id).await?;
+        let slot = match own_slot(&cx, &request.group_id).await {
+            // Clients expect no word of loading here, and every member gets a full session once the slot is open.
+            Err(CoordinatorLoadInProgress) => return Ok(()),
+            slot => slot?,
+        };
         match slot.step(|coordinator, now| coordinator.heartbeat(&request.group_id, caller, now)) {
             // "Carry on" promises nothing, so it need not wait for the volume.
             Ok(()) => Ok(()),

@@ -18,7 +18,7 @@ use crate::api::{Context, Operation, Resource, text};
 use crate::groups::member::{Caller, Outcome};
 use crate::groups::stored::Committed;
 
-/// Kafka's `offset.metadata.max.bytes`.
+/// Kafka's `offset.metadata.max.bytes`, which despite its name counts UTF-16 units.
 const MAX_METADATA_LEN: usize = 4096;
 /// How long a fetch waits for this broker to hear of a topic that the previous coordinator knew.
 const CATCH_UP: Duration = Duration::from_secs(3);
@@ -41,7 +41,7 @@ pub(super) async fn commit(cx: Context, request: OffsetCommitRequest) -> OffsetC
         permitted?;
         let partition = resolve(&cx, &state, Operation::Read, topic, asked.partition_index)?;
         let metadata = asked.committed_metadata.as_deref().unwrap_or_default();
-        if metadata.len() > MAX_METADATA_LEN {
+        if metadata.encode_utf16().count() > MAX_METADATA_LEN {
             return Err(OffsetMetadataTooLarge);
         }
         let (offset, leader_epoch) = (asked.committed_offset, asked.committed_leader_epoch);
@@ -83,31 +83,41 @@ pub(super) async fn fetch(cx: Context, request: OffsetFetchRequest) -> OffsetFet
         for asked in request.groups.into_iter().filter(|asked| seen.insert(asked.group_id.clone())) {
             let topics =
                 asked.topics.map(|topics| wanted(topics.into_iter().map(|one| (one.name, one.partition_indexes))));
-            let found = fetch_group(&cx, &asked.group_id, topics.as_ref()).await;
-            let group = OffsetFetchResponseGroup::default().with_group_id(asked.group_id).with_error_code(code(&found));
-            groups.push(group.with_topics(found.unwrap_or_default()));
+            let (error, found) = answer_group(&cx, &asked.group_id, topics).await;
+            let group = OffsetFetchResponseGroup::default().with_group_id(asked.group_id).with_error_code(error);
+            groups.push(group.with_topics(found));
         }
         return OffsetFetchResponse::default().with_groups(groups);
     }
     let topics = request.topics.map(|topics| wanted(topics.into_iter().map(|one| (one.name, one.partition_indexes))));
-    let found = match fetch_group(&cx, &request.group_id, topics.as_ref()).await {
-        Ok(found) => found,
-        // Version 1 has no place for a group's error but in each partition.
-        Err(error) if cx.version < 2 => describe(&topics.unwrap_or_default(), |_, _| Err(error)),
-        Err(error) => return OffsetFetchResponse::default().with_error_code(error.code()),
-    };
-    OffsetFetchResponse::default().with_topics(found.into_iter().map(before_version_8).collect())
+    let (error, found) = answer_group(&cx, &request.group_id, topics).await;
+    let response = OffsetFetchResponse::default().with_topics(found.into_iter().map(before_version_8).collect());
+    if cx.version >= 2 { response.with_error_code(error) } else { response }
+}
+
+/// The group's error is repeated for each partition asked. Version 1 has no other place for it, and aiokafka looks
+/// nowhere else in any version: it takes a partition that is left out for one with nothing committed.
+async fn answer_group(cx: &Context, group: &str, topics: Option<Wanted>) -> (i16, Vec<OffsetFetchResponseTopics>) {
+    match fetch_group(cx, group, topics.as_ref()).await {
+        Ok(found) => (0, found),
+        Err(error) => (error.code(), describe(&topics.unwrap_or_default(), |_, _| Err(error))),
+    }
 }
 
 /// `None` asks for all that the group has.
 async fn fetch_group(cx: &Context, group: &str, topics: Option<&Wanted>) -> Outcome<Vec<OffsetFetchResponseTopics>> {
     let offsets = ask(cx, Operation::Describe, group, |coordinator, _| Ok(coordinator.offsets(group).cloned())).await?;
     let offsets = offsets.unwrap_or_default();
-    let knows = |state: &ClusterState| {
-        offsets.iter().all(|(id, offset)| offset.topic_seen <= state.head().sequence || state.topic(id.topic).is_some())
+    let first_unheard = |state: &ClusterState| {
+        let unknown = offsets.iter().filter(|(id, _)| state.topic(id.topic).is_none());
+        unknown.map(|(_, offset)| offset.topic_seen).filter(|seen| *seen > state.head().sequence).min()
     };
-    cx.node.wait_for(CATCH_UP, knows).await;
+    cx.node.wait_for(CATCH_UP, |state| first_unheard(state).is_none()).await;
     let state = cx.node.state();
+    // "Nothing committed" would be false. A decision that no controller has announced was lost to a restore.
+    if first_unheard(&state).is_some_and(|seen| seen <= cx.node.plane.status().announced) {
+        return Err(CoordinatorLoadInProgress);
+    }
     let find = |topic: &str, index| match resolve(cx, &state, Operation::Describe, topic, index) {
         Ok(partition) => Ok(offsets.get(&partition)),
         Err(UnknownTopicOrPartition) => Ok(None),

@@ -73,7 +73,7 @@ fn refused<T>(mut pending: Pending<T>) -> ResponseError {
 
 impl Bench {
     fn new() -> Self {
-        let now = Now { tick: Instant::now(), wall: WallTime(1_000_000) };
+        let now = Now { tick: Instant::now(), wall: WallTime(1_000_000), surely: WallTime(1_000_000) };
         let coordinator = Coordinator::new(Config::default(), Stored::default(), now);
         Self { coordinator, written: Stored::default(), state: ClusterState::default(), now }
     }
@@ -83,7 +83,8 @@ impl Bench {
         let end = self.now.tick + Duration::from_secs(seconds);
         loop {
             let tick = self.coordinator.deadline().clamp(self.now.tick, end);
-            self.now = Now { tick, wall: self.now.wall.plus(tick - self.now.tick) };
+            let passed = tick - self.now.tick;
+            self.now = Now { tick, wall: self.now.wall.plus(passed), surely: self.now.surely.plus(passed) };
             self.coordinator.tick(&self.state, self.now);
             assert!(self.coordinator.deadline() > tick, "its driver would spin");
             if tick == end {

@@ -71,6 +71,17 @@ fn a_standalone_consumers_offsets_expire_one_by_one() {
 }
 
 #[test]
+fn a_wall_clock_that_is_in_doubt_expires_no_offset() {
+    let mut bench = Bench::new().with_topics();
+    bench.commit(Caller::OUTSIDER, partition(1, 0), 1).unwrap();
+    bench.now.wall = bench.now.wall.plus(Duration::from_secs(30 * DAY_S));
+    bench.pass(7 * DAY_S - 1);
+    assert_eq!(bench.offsets(), [1]);
+    bench.pass(601);
+    assert_eq!(bench.offsets(), [0; 0]);
+}
+
+#[test]
 fn offsets_outlast_a_tombstone_and_a_lagging_journal_but_not_a_purge() {
     let mut bench = Bench::new().with_topics();
     let topic = partition(1, 0).topic;
