@@ -1,4 +1,5 @@
 use std::fs;
+use std::ops::RangeInclusive;
 
 use serde_json::{Value, json};
 
@@ -29,6 +30,64 @@ fn the_charts_crds_are_those_of_the_rust_types() {
         run(tenure().arg("crds")).success() == committed,
         "run: tenure crds > tools/helm/crds/kafka.tenure.dev.yaml"
     );
+}
+
+/// The ports that the chart's NetworkPolicy opens to any source, as ranges, once it has been checked that it lets only
+/// brokers reach the control port.
+#[track_caller]
+fn open_ports(api: &ApiServer) -> Vec<RangeInclusive<u64>> {
+    let policy = api.get("networkpolicy/tenure-control")["spec"].take();
+    let brokers = json!({"matchLabels": api.get("statefulset/tenure")["spec"]["template"]["metadata"]["labels"]});
+    assert_eq!((&policy["podSelector"], &policy["policyTypes"]), (&brokers, &json!(["Ingress"])));
+    let (control, others) = policy["ingress"].as_array().unwrap().split_first().unwrap();
+    assert_eq!(*control, json!({"from": [{"podSelector": brokers}], "ports": [{"port": 9094, "protocol": "TCP"}]}));
+    let ports = others.iter().inspect(|rule| assert_eq!(rule["from"], Value::Null));
+    let ports = ports.flat_map(|rule| rule["ports"].as_array().unwrap()).filter(|port| port["protocol"] == "TCP");
+    let range = |port: &Value| {
+        let first = port["port"].as_u64().unwrap();
+        first..=port["endPort"].as_u64().unwrap_or(first)
+    };
+    ports.map(range).collect()
+}
+
+#[test]
+fn only_brokers_reach_the_control_port_and_the_other_ports_stay_as_open_or_closed_as_they_were() {
+    let own_listener = "config: |\n  [[listeners]]\n  name = 'own'\n  listen = '[::]:9100'\n";
+    let api = ApiServer::start_on("127.0.0.1", &format!("{EXTERNAL}{own_listener}"));
+    let upgrade = |set: &str| {
+        run(api.helm().args(["upgrade", RELEASE, "--reuse-values", "--set", set]).arg(source("tools/helm")))
+    };
+    let open = open_ports(&api);
+    assert_eq!(Vec::from_iter((1..=65535).filter(|port| open.iter().all(|range| !range.contains(port)))), [9094]);
+    assert!([9092, 8080, 9095, 9100].iter().all(|&port| open.contains(&(port..=port))), "without endPort: {open:?}");
+
+    let component = "app.kubernetes.io/component";
+    let expression = |operator, values: &[&str]| json!({"podSelector": {"matchExpressions": [{"key": component, "operator": operator, "values": values}]}});
+    for (spec, guards_brokers) in [
+        (json!({"podSelector": {}}), true),
+        (json!({"podSelector": {}, "policyTypes": ["Egress"]}), false),
+        (json!({"podSelector": {"matchLabels": {component: "broker"}}}), true),
+        (json!({"podSelector": {"matchLabels": {component: "operator"}}}), false),
+        (expression("In", &["web", "broker"]), true),
+        (expression("NotIn", &["broker"]), false),
+        (expression("DoesNotExist", &[]), false),
+        (expression("Exists", &[]), true),
+    ] {
+        let own = json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "own"}, "spec": spec});
+        api.kubectl(&["delete", "networkpolicy/own", "--ignore-not-found"]).success();
+        api.apply(&own.to_string()).success();
+        upgrade("networkPolicy.otherPorts=auto").success();
+        assert_eq!(open_ports(&api).is_empty(), guards_brokers, "{spec}");
+    }
+    upgrade("networkPolicy.otherPorts=open").success();
+    assert_eq!(open_ports(&api), open);
+    assert!(upgrade("networkPolicy.otherPorts=yes").failure().contains("must be auto, open or closed"));
+    upgrade("networkPolicy.enabled=false").success();
+    assert_eq!(api.get("networkpolicy/tenure-control"), Value::Null);
+
+    // The values of a release from before the policy.
+    let rendered = run(api.helm().args(["template", "--set=networkPolicy=null"]).arg(source("tools/helm"))).success();
+    assert!(rendered.contains("kind: NetworkPolicy") && rendered.contains("endPort"));
 }
 
 #[test]

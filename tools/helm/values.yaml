@@ -28,6 +28,13 @@ externalListeners: []
 #    issuerRef: {name: letsencrypt, kind: ClusterIssuer}
 #    parentRefs: [{name: public, namespace: gateways}]
 
+# A NetworkPolicy that lets only brokers reach the control port.
+networkPolicy:
+  enabled: true
+  # What it does about the brokers' other ports. `open` lets anyone reach them. `closed` leaves them to policies of your
+  # own. `auto` is `closed` if Helm finds one in the namespace that selects the brokers, and otherwise `open`.
+  otherPorts: auto
+
 # Use "[::]" where pods have IPv6 addresses.
 bindAddress: 0.0.0.0
 logFormat: text

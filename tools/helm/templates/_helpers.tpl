@@ -100,3 +100,18 @@ sasl = {{ ternary .sasl (list "SCRAM-SHA-512") (hasKey . "sasl") | toJson }}
 tls = { certificate = "/etc/tls/{{ .name }}/tls.crt", key = "/etc/tls/{{ .name }}/tls.key" }
 {{- end }}
 {{- end }}
+
+{{/* Takes a list: a label selector, and labels. It is empty unless they match. */}}
+{{- define "tenure.selects" -}}
+{{- $selector := first . | default dict -}}
+{{- $labels := last . -}}
+{{- $matches := true -}}
+{{- range $key, $value := $selector.matchLabels -}}
+{{- $matches = and $matches (hasKey $labels $key) (eq (get $labels $key) $value) -}}
+{{- end -}}
+{{- range $selector.matchExpressions -}}
+{{- $holds := and (hasKey $labels .key) (or (not .values) (has (get $labels .key) .values)) -}}
+{{- $matches = and $matches (eq $holds (has .operator (list "In" "Exists"))) -}}
+{{- end -}}
+{{- if $matches }}true{{ end -}}
+{{- end }}
