@@ -153,7 +153,6 @@ pub fn run(options: Options) -> Result<(), StartError> {
     let mut metrics = Metrics::new();
     security.register(&mut metrics.registry);
     let (ailments, appends) = (vitals.clone(), metrics.append_seconds.clone());
-    let untimed = |root| (Arc::new(RealVolume::direct()) as Arc<dyn Volume>, Layout::new(root));
     let clock = Arc::new(SystemClock::default());
     let settings = Settings {
         registration: registration.clone(),
@@ -162,7 +161,7 @@ pub fn run(options: Options) -> Result<(), StartError> {
         rules: config.rules(),
         volume: volume.clone(),
         layout: layout.clone(),
-        other_volumes: config.storage.volume_roots().into_iter().map(untimed).collect(),
+        other_volumes: partition::mounter(config.storage.clone(), volume.clone(), layout.clone()),
         platform: platform.clone(),
         clock: clock.clone(),
         ailment: Box::new(move || ailments.ailment()),

@@ -26,5 +26,5 @@ pub mod users;
 pub use crate::core::plan;
 pub use file_lease::FileLease;
 pub use message::Report;
-pub use plane::{Chore, Plane, Platform, Settings, Status};
+pub use plane::{Chore, Mounter, Plane, Platform, Settings, Status};
 pub use timeouts::Timeouts;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::ids::{PartitionIndex, SlotId, TopicId, TopicName};
+use crate::ids::{ClusterId, PartitionIndex, SlotId, TopicId, TopicName, VolumeName};
 
 #[derive(Clone, Debug)]
 pub struct Layout {
@@ -11,6 +11,14 @@ pub struct Layout {
 
 impl Layout {
     const CLUSTER: &str = "__cluster";
+    const MARKERS: &str = "__volume";
+    const GROUPS: &str = "groups";
+    const TOPICS: &str = "topics";
+    /// Where a recovery keeps what it replaces.
+    pub const RECOVERED: &str = "recovered";
+    /// All that Tenure keeps at the root of any volume.
+    pub(crate) const TOP_FOLDERS: [&str; 5] =
+        [Self::CLUSTER, Self::MARKERS, Self::GROUPS, Self::TOPICS, Self::RECOVERED];
     pub const JOURNAL: &str = "journal";
     pub const SNAPSHOTS: &str = "snapshots";
     pub const ASSIGNMENT: &str = "assignment.json";
@@ -45,12 +53,25 @@ impl Layout {
         self.cluster().join(Self::ASSIGNMENT)
     }
 
+    pub(crate) fn lineage(&self) -> PathBuf {
+        self.cluster().join("lineage")
+    }
+
+    pub(crate) fn markers(&self) -> PathBuf {
+        self.root.join(Self::MARKERS)
+    }
+
+    /// On a second volume.
+    pub(crate) fn marker(&self, cluster: ClusterId, name: &VolumeName) -> PathBuf {
+        self.markers().join(cluster.to_string()).join(name.as_str())
+    }
+
     pub fn slot(&self, slot: SlotId) -> PathBuf {
-        self.root.join("groups").join(slot.to_string())
+        self.root.join(Self::GROUPS).join(slot.to_string())
     }
 
     pub fn topics(&self) -> PathBuf {
-        self.root.join("topics")
+        self.root.join(Self::TOPICS)
     }
 
     /// The id alone identifies the folder; the name is for people, and is cut to fit a 255-byte file name.

@@ -189,6 +189,7 @@ fn a_partition_is_verified_and_recovered_on_the_volume_that_it_moved_to() {
     let cold = cluster.scratch().join("cold");
     fs::create_dir(&cold).unwrap();
     let mut cluster = cluster.with_config(&format!("[storage.volumes]\ncold = {cold:?}")).started();
+    cluster.tenure(&["mark-volume", &format!("cold={}", cold.display())]).success();
     let orders = cluster.create_topic("orders", 1);
     let mut broker = Client::connect(cluster[0].address());
     for value in ["spoiled", "kept"] {

@@ -1,5 +1,7 @@
 //! Partitions: what is stored, what is refused, what is deleted, and what survives a takeover or a move.
 
+mod mounts;
+mod privacy;
 mod records;
 mod takeover;
 mod volumes;

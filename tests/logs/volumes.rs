@@ -8,7 +8,7 @@ use super::*;
 use crate::harness::{inside, isolation, wait_until};
 use crate::protocol::client::values;
 
-fn move_to(cluster: &Cluster, path: &str) -> Result<(), ResponseError> {
+pub(super) fn move_to(cluster: &Cluster, path: &str) -> Result<(), ResponseError> {
     let topic = AlterReplicaLogDirTopic::default().with_name(name("orders")).with_partitions(vec![0]);
     let dir = AlterReplicaLogDir::default().with_path(name(path)).with_topics(vec![topic]);
     let answer = leader(cluster, "orders").call(2, &AlterReplicaLogDirsRequest::default().with_dirs(vec![dir]));
@@ -16,7 +16,7 @@ fn move_to(cluster: &Cluster, path: &str) -> Result<(), ResponseError> {
 }
 
 /// Each log dir that its leader lists the partition under, and whether it is only on its way there.
-fn whereabouts(cluster: &Cluster) -> Vec<(PathBuf, bool)> {
+pub(super) fn whereabouts(cluster: &Cluster) -> Vec<(PathBuf, bool)> {
     let dirs = leader(cluster, "orders").call(4, &DescribeLogDirsRequest::default().with_topics(None)).results;
     let listed = dirs
         .iter()
@@ -44,6 +44,7 @@ fn a_partition_moves_to_another_volume_and_back_under_load_and_is_purged_from_bo
 
     // While the copy cannot be made, the old volume stays in charge, whoever leads.
     std::fs::create_dir(&cold).unwrap();
+    cluster.tenure(&["mark-volume", &format!("cold={}", cold.display())]).success();
     std::fs::write(cold.join("topics"), "in the way").unwrap();
     assert_eq!(move_to(&cluster, cold.to_str().unwrap()), Ok(()));
     let first = cluster.leader("orders", 0);

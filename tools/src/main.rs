@@ -9,6 +9,8 @@ use std::process::ExitCode;
 
 use clap::builder::BoolishValueParser;
 use clap::{ArgAction, CommandFactory, FromArgMatches};
+use rustix::fs::Mode;
+use rustix::process::umask;
 use tracing_subscriber::EnvFilter;
 
 /// Kafka-protocol brokers on one shared volume, with no quorum and a journal that explains every move
@@ -41,7 +43,14 @@ fn with_variables(command: clap::Command) -> clap::Command {
     command.mut_args(with_variable).mut_subcommands(with_variables)
 }
 
+/// Whatever any command creates is closed to other users. The group keeps what the caller's umask gives it.
+fn close_new_files() {
+    let inherited = umask(Mode::RWXO);
+    umask(inherited | Mode::RWXO);
+}
+
 fn main() -> ExitCode {
+    close_new_files();
     let matches = with_variables(Cli::command()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     // The Kubernetes client logs every failed request, which its callers report once and with the cause.

@@ -1,7 +1,8 @@
 //! The `[storage]` section of the configuration file.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -9,6 +10,7 @@ use jiff::fmt::serde::unsigned_duration::friendly::compact::required as friendly
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use tenure_journal::ids::VolumeName;
+use tenure_journal::{During, LogError};
 
 use super::volumes::OWN_VOLUME;
 
@@ -38,9 +40,10 @@ impl Default for Config {
 }
 
 impl Config {
-    /// Where each volume other than the cluster's own is mounted.
-    pub(crate) fn volume_roots(&self) -> Vec<PathBuf> {
-        self.volumes.values().cloned().collect()
+    /// The name and the root of a volume other than the cluster's own.
+    pub(super) fn volume(&self, name: &str) -> Result<(&VolumeName, &PathBuf), LogError> {
+        let unknown = || io::Error::other("[storage.volumes] in this broker's configuration does not name it");
+        self.volumes.get_key_value(name).ok_or_else(unknown).during("find volume", Path::new(name))
     }
 }
 

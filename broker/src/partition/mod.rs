@@ -1,6 +1,7 @@
 //! Partitions on the fenced log. Only what the audit commands need is public. From the bottom up:
 //!
 //! - `batch` checks what producers send. `log` stores it, finds it again, deletes it and moves it, synchronously.
+//! - `volumes` finds a log's folder, on a volume that `second` has recognised.
 //! - `leader` shares one log among requests, and gathers their writes into one sync.
 //! - `apis` answers the requests that touch partitions, and `upkeep` does what no request asks for.
 
@@ -10,10 +11,12 @@ mod config;
 mod leader;
 mod log;
 mod producer_ids;
+mod second;
 mod upkeep;
 mod volumes;
 
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 
@@ -27,7 +30,14 @@ pub(crate) use leader::Partition;
 pub use log::{Depth, Inspection, Leftover, Salvage, SegmentReport, inspect, partition_folder, rebuild, salvage};
 #[doc(hidden)]
 pub use log::{Log, OutOfTurn, Policy, Stored, View};
-pub(crate) use upkeep::run;
+pub use second::SecondVolume;
+pub(crate) use volumes::mounter;
+
+use crate::node::Node;
+
+pub(crate) async fn run(node: Arc<Node>) {
+    futures::future::join(volumes::look_over(&node), upkeep::run(node.clone())).await;
+}
 
 /// What all partitions share.
 pub(crate) struct Shared {

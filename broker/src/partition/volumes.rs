@@ -1,18 +1,20 @@
 //! The volumes that partitions live on: their names, their folders and their free space.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tenure_controller::Mounter;
 use tenure_journal::ids::{PartitionId, TopicName, VolumeName};
-use tenure_journal::state::Topic;
-use tenure_journal::volume::{RealVolume, Volume};
-use tenure_journal::{During, Layout, LogError};
+use tenure_journal::state::{ClusterState, Topic};
+use tenure_journal::volume::Volume;
+use tenure_journal::{Layout, LogError};
 
+use super::Config;
 use super::log::{Stop, partition_folder};
+use super::second::{self, SecondVolume};
 use crate::node::Node;
 
 pub(super) const OWN_VOLUME: &str = Layout::OWN_VOLUME;
@@ -28,9 +30,56 @@ pub(super) fn mount(node: &Node, name: &str) -> Result<(Arc<dyn Volume>, Layout)
     if name == OWN_VOLUME {
         return Ok((node.volume.clone(), node.layout.clone()));
     }
-    let unknown = || io::Error::other("[storage.volumes] in this broker's configuration does not name it");
-    let root = node.storage.config.volumes.get(name).ok_or_else(unknown).during("find volume", Path::new(name))?;
-    Ok((Arc::new(RealVolume::at(root).during("open", root)?), Layout::new(root)))
+    second(node, name, &node.state())?.mount(&[])
+}
+
+fn second<'a>(node: &'a Node, name: &str, state: &'a ClusterState) -> Result<SecondVolume<'a>, LogError> {
+    let (name, root) = node.storage.config.volume(name)?;
+    SecondVolume::at(root, name, &*node.volume, &node.layout, state)
+}
+
+/// Whether a partition could be sent to the volume. It blocks.
+pub(super) fn is_usable(node: &Node, name: &str) -> bool {
+    mount(node, name).is_ok() || second(node, name, &node.state()).and_then(|second| second.is_new()).unwrap_or(false)
+}
+
+/// Makes sure of a volume that a partition is about to be sent to. It blocks.
+///
+/// Only the broker that takes the request marks a new volume, so one that is not shared is refused by all the others.
+pub(super) fn prepare(node: &Node, name: &str) -> Result<(), LogError> {
+    let state = node.state();
+    if name != OWN_VOLUME
+        && let second = second(node, name, &state)?
+        && second.is_new()?
+    {
+        second.adopt("it is a new file system, and a partition is being sent there")?;
+    }
+    mount(node, name).map(drop)
+}
+
+/// How the controller's purges find second volumes.
+pub(crate) fn mounter(config: Config, own: Arc<dyn Volume>, layout: Layout) -> Mounter {
+    Box::new(move |name, state, purged| {
+        SecondVolume::at(config.volume(name.as_str())?.1, name, &*own, &layout, state)?.mount(purged)
+    })
+}
+
+/// Once the broker has joined, closes each volume to other users, and says which cannot be used.
+pub(super) async fn look_over(node: &Arc<Node>) {
+    if node.states().wait_for(|state| node.is_registered(state)).await.is_err() {
+        return;
+    }
+    let each = all(node).map(|(name, root)| {
+        let (mounts, name, root) = (node.clone(), name.to_owned(), root.to_owned());
+        node.io(move || match mount(&mounts, &name) {
+            Ok(_) => second::close(&root),
+            Err(_) if is_usable(&mounts, &name) => {}
+            Err(error) => {
+                tracing::warn!(volume = name, %error, "no partition can be moved to this volume, or served from it")
+            }
+        })
+    });
+    futures::future::join_all(Vec::from_iter(each)).await;
 }
 
 /// The volumes that one partition has been sent to, in order. It does not hold the [`Topic`], or each open partition

@@ -25,7 +25,7 @@ use super::platform::SimApi;
 use crate::follower::Follower;
 use crate::leaders::tenures::{Phase, Tenures};
 
-const WORKERS: usize = 5;
+const WORKERS: usize = 6;
 const SERVERS: usize = 2;
 
 struct HostClock(Arc<World>, usize);
@@ -109,7 +109,7 @@ fn boot(world: &Arc<World>, host: usize, process: Process) -> Result<Broker, Log
         rules: topics::Rules { purge_delay: Duration::from_secs(5), ..topics::Rules::default() },
         volume: volume.clone(),
         layout: world.layout.clone(),
-        other_volumes: Vec::new(),
+        other_volumes: Box::new(|name, _, _| unreachable!("no simulated partition moves to {name}")),
         platform: Platform { lease, catalog: api, peers: Arc::new(NoPeers), chore: None },
         clock: clock.clone(),
         ailment: Box::new(move || (disk.hung_for(host) > timeouts.volume_stall).then(|| "the volume hangs".into())),

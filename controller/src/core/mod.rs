@@ -31,6 +31,8 @@ pub(crate) enum Input {
     /// A probe found this process gone.
     Gone(Incarnation),
     Catalog(Arc<TopicListing>),
+    /// These topics' folders are gone from every volume.
+    Purged(Vec<TopicId>),
 }
 
 /// A decision, less what the journal adds.
@@ -127,6 +129,11 @@ impl Core {
                 let died = self.liveness.condemn(broker, Evidence::RefusedDial)?;
                 self.conclude(state, Cause::RefusedDial { broker }, vec![died], Renewals::new(), false)
             }
+            Input::Purged(topics) => {
+                let pending = topics.iter().filter(|id| state.topic(**id).is_some_and(|topic| topic.purging));
+                let events: Vec<_> = pending.map(|&topic| Event::TopicPurged { topic }).collect();
+                (!events.is_empty()).then_some((Cause::PurgeDue, events))
+            }
             Input::Catalog(listing) => {
                 let events = topics::decide(state, listing, &self.rules, now.wall, &mut || TopicId((self.new_id)()));
                 let relocated = events.iter().filter_map(|event| match event {
@@ -165,8 +172,8 @@ impl Core {
         if self.awaited.take_if(|(_, until)| *until <= now.elapsed).is_some() {
             return self.conclude(state, Cause::Balance, events, Renewals::new(), true);
         }
-        let due = state.tombstones().filter(|topic| topic.purge_at <= Some(now.surely()));
-        let purges: Vec<_> = due.map(|topic| Event::TopicPurged { topic: topic.id }).collect();
+        let due = state.tombstones().filter(|topic| !topic.purging && topic.purge_at <= Some(now.surely()));
+        let purges: Vec<_> = due.map(|topic| Event::PurgeBegan { topic: topic.id }).collect();
         (!purges.is_empty()).then_some((Cause::PurgeDue, purges))
     }
 

@@ -107,6 +107,7 @@ impl Scene {
             Event::OpenFailed { log, .. } => format!("{} failed", self.state.label(*log)),
             Event::GroupAppeared { group } => format!("{group} appeared"),
             Event::GroupExpired { group } => format!("{group} expired"),
+            Event::PurgeBegan { .. } => "purge began".into(),
             Event::TopicPurged { .. } => "purged".into(),
             _ => return None,
         })
@@ -363,10 +364,15 @@ fn only_a_dead_brokers_row_can_be_removed() {
 }
 
 #[test]
-fn a_deleted_topic_is_purged_after_seven_days() {
+fn a_purge_begins_after_seven_days_and_ends_only_once_the_folders_are_gone() {
     let mut scene = Scene::steady();
     scene.input(Input::Catalog(Arc::default()));
+    let removed = Input::Purged(scene.state.tombstones().map(|topic| topic.id).collect());
+    scene.input(removed.clone());
     scene.now += Duration::from_secs(7 * 24 * 3600 - 1);
-    scene.pass(2.0);
-    scene.expect(&["604810.0 purged"]);
+    scene.pass(5.0);
+    scene.expect(&["604810.0 purge began"]);
+    scene.input(removed.clone());
+    scene.input(removed);
+    scene.expect(&["604814.0 purged"]);
 }

@@ -1,7 +1,5 @@
-//! The controller's work that no decision waits for: `assignment.json`, snapshots, and the folders of purged topics.
+//! The controller's work that no decision waits for: `assignment.json`, snapshots and the platform's chore.
 
-use std::io;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,11 +7,9 @@ use tenure_journal::assignment::{Assignment, Publisher};
 use tenure_journal::fenced::{self, Header};
 use tenure_journal::ids::{SegmentId, SegmentNumber, Sequence};
 use tenure_journal::state::ClusterState;
-use tenure_journal::volume::Volume;
-use tenure_journal::{During, LogError, snapshot};
+use tenure_journal::{LogError, snapshot};
 
 use super::Plane;
-use crate::catalog::reconcile::CONFIG_FILE;
 
 /// The least time between two rounds, which coalesces a burst of decisions.
 const REST: Duration = Duration::from_millis(50);
@@ -65,11 +61,8 @@ impl Housekeeper {
             return self.rest_until - started;
         }
         let settings = &plane.settings;
-        let done = [
-            self.publish(&decided),
-            snapshot::restore(&settings.volume, &settings.layout.folders(), decided.segment),
-            self.purge(),
-        ];
+        let done =
+            [self.publish(&decided), snapshot::restore(&settings.volume, &settings.layout.folders(), decided.segment)];
         settings.platform.chore.iter().for_each(|chore| chore(&decided.state));
 
         let failures =
@@ -100,43 +93,4 @@ impl Housekeeper {
         }
         publisher.publish(&self.rendered.1, decided.segment)
     }
-
-    fn purge(&self) -> Result<(), LogError> {
-        let settings = &self.plane.settings;
-        loop {
-            let Some(topic) = self.plane.facts.lock().purged.pop_front() else { return Ok(()) };
-            let others = settings.other_volumes.iter().map(|(volume, layout)| (volume, layout));
-            let mut volumes = std::iter::once((&settings.volume, &settings.layout)).chain(others);
-            if let Err(error) =
-                volumes.try_for_each(|(volume, layout)| remove_topic(&**volume, &layout.topic(&topic.name, topic.id)))
-            {
-                self.plane.facts.lock().purged.push_back(topic);
-                return Err(error);
-            }
-        }
-    }
-}
-
-/// Removes what Tenure put in a topic's folder. A folder that holds anything else stays.
-fn remove_topic(volume: &dyn Volume, folder: &Path) -> Result<(), LogError> {
-    let is_partition = |name: &&String| name.split('.').all(|part| part.parse::<u32>().is_ok());
-    let mut emptied = Ok(());
-    for partition in volume.names(folder)?.iter().filter(is_partition).map(|name| folder.join(name)) {
-        let names = volume.names(&partition)?;
-        names
-            .iter()
-            .filter(|name| fenced::is_log_file(name))
-            .try_for_each(|name| volume.discard(&partition.join(name)))?;
-        volume.discard(&partition.join(CONFIG_FILE))?;
-        // NFS keeps a deleted file under such a name until this host closes it, so a later round will succeed.
-        if let Err(error) = volume.remove_folder(&partition)
-            && error.kind() == io::ErrorKind::DirectoryNotEmpty
-            && volume.names(&partition)?.iter().all(|name| name.starts_with(".nfs"))
-        {
-            emptied = Err(error).during("remove", &partition);
-        }
-    }
-    volume.discard(&folder.join(CONFIG_FILE))?;
-    let _ = volume.remove_folder(folder);
-    emptied
 }

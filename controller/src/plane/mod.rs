@@ -1,13 +1,14 @@
-//! One broker's share of the control plane: four workers, and the facts that they tell each other.
+//! One broker's share of the control plane: five workers, and the facts that they tell each other.
 //!
 //! [`seat`] runs the election. [`member`] beats to whoever is controller. While that is this broker, [`driver`]
-//! appends the core's decisions and [`housekeeper`] does what must stay off their path. Each can block for ever on
-//! the volume or the lease store without stopping the others.
+//! appends the core's decisions, and [`housekeeper`] and [`purger`] do what must stay off their path. Each can block
+//! for ever on a volume or the lease store without stopping the others.
 
 mod driver;
 mod housekeeper;
 mod member;
 mod outbox;
+mod purger;
 mod seat;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -22,6 +23,7 @@ use tenure_journal::state::{ClusterState, Topic};
 use tenure_journal::volume::Volume;
 use tenure_journal::{Cursor, Layout};
 
+pub use self::purger::Mounter;
 use crate::catalog::Catalog;
 use crate::clock::{Bell, Clock, Worker};
 use crate::core::Input;
@@ -34,7 +36,7 @@ use crate::topics;
 
 /// Inputs that may wait for the driver. Past this, beats are dropped; their reports are repeated.
 const MAX_INPUTS: usize = 16_384;
-/// Purged topics remembered, in case the controller dies before it has removed their folders.
+/// Purged topics remembered, for a last look at their folders.
 const MAX_PURGED: usize = 10_000;
 
 /// What a platform provides.
@@ -59,7 +61,7 @@ pub struct Settings {
     pub layout: Layout,
     /// Other volumes that may hold a purged topic's folders. One that hangs must not make this broker unhealthy, or it
     /// would do the same to each controller in turn.
-    pub other_volumes: Vec<(Arc<dyn Volume>, Layout)>,
+    pub other_volumes: Mounter,
     pub platform: Platform,
     pub clock: Arc<dyn Clock>,
     /// Why the broker is unhealthy, if it is. It must not block.
@@ -80,6 +82,7 @@ struct Bells {
     member: Arc<Bell>,
     driver: Arc<Bell>,
     housekeeper: Arc<Bell>,
+    purger: Arc<Bell>,
     follower: Arc<Bell>,
 }
 
@@ -139,17 +142,19 @@ impl Plane {
         Arc::new(Self { settings, facts: Mutex::new(facts), bells: Bells::default() })
     }
 
-    pub fn workers(self: &Arc<Self>, network: &Arc<dyn Network>) -> [Worker; 4] {
+    pub fn workers(self: &Arc<Self>, network: &Arc<dyn Network>) -> [Worker; 5] {
         let worker = |name, bell: &Arc<Bell>, step| Worker { name, bell: bell.clone(), step };
         let mut seat = seat::Seat::new(self.clone());
         let mut member = member::Member::new(self.clone(), network.clone());
         let mut driver = driver::Driver::new(self.clone(), network.clone());
         let mut housekeeper = housekeeper::Housekeeper::new(self.clone());
+        let mut purger = purger::Purger::new(self.clone());
         [
             worker("election", &self.bells.seat, Box::new(move || seat.step())),
             worker("heartbeat", &self.bells.member, Box::new(move || member.step())),
             worker("controller", &self.bells.driver, Box::new(move || driver.step())),
             worker("housekeeper", &self.bells.housekeeper, Box::new(move || housekeeper.step())),
+            worker("purger", &self.bells.purger, Box::new(move || purger.step())),
         ]
     }
 
@@ -168,6 +173,9 @@ impl Plane {
         // once missed the other would take the name from each other for ever, and neither would ask again.
         let row = cursor.state().brokers().get(&self.name().node_id());
         facts.replaces.take_if(|_| row.is_some_and(|row| row.registration.incarnation == self.incarnation()));
+        if facts.mandate.is_some() {
+            self.bells.purger.ring();
+        }
         facts.cursor = cursor;
         facts.purged.extend(purged);
         let excess = facts.purged.len().saturating_sub(MAX_PURGED);

@@ -180,7 +180,7 @@ impl<'a> Plan<'a> {
     }
 
     fn tombstone(&self, object: &TopicObject) -> Option<&'a Topic> {
-        self.state.topic(object.adopts?).map(|topic| &**topic).filter(|topic| topic.is_deleted())
+        self.state.topic(object.adopts?).map(|topic| &**topic).filter(|topic| topic.is_deleted() && !topic.purging)
     }
 
     /// The deleted topic that an object may bring back.

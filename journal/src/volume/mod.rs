@@ -1,6 +1,8 @@
 //! All file access. Any call can block for as long as a network partition lasts, so none belongs on an async thread.
 
 mod descriptor;
+mod marker;
+mod privacy;
 mod real;
 
 use std::fmt::Debug;
@@ -11,6 +13,8 @@ use uuid::Uuid;
 
 use crate::error::{During, LogError};
 
+pub use marker::{Marked, Marker, Unmarked};
+pub use privacy::close_to_others;
 pub use real::RealVolume;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

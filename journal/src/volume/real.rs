@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::Path;
 
 use parking_lot::RwLock;
@@ -17,6 +17,10 @@ const BLOCK: usize = 4096;
 
 /// `statfs` types of ext4, XFS, Btrfs, tmpfs, ZFS, F2FS and overlayfs: one kernel, so one coherent cache.
 const LOCAL: [u32; 7] = [0xEF53, 0x5846_5342, 0x9123_683E, 0x0102_1994, 0x2FC1_2FC1, 0xF2F5_2010, 0x794C_7630];
+
+/// Nothing for other users, even under a default ACL, which overrides the umask.
+const FILE_MODE: u32 = 0o660;
+const FOLDER_MODE: u32 = 0o770;
 
 #[derive(Clone, Copy, Debug)]
 pub struct RealVolume {
@@ -47,7 +51,7 @@ impl Volume for RealVolume {
             .write(access != Access::Read)
             .create(access == Access::WriteOrCreate)
             .create_new(matches!(access, Access::CreateNew | Access::CreatePrivate))
-            .mode(if access == Access::CreatePrivate { 0o600 } else { 0o666 })
+            .mode(if access == Access::CreatePrivate { 0o600 } else { FILE_MODE })
             // An ordinary open can get an NFS delegation, which blocks a takeover while this host is cut off.
             .custom_flags(if self.direct { OFlags::DIRECT.bits() as i32 } else { 0 });
         let file = Descriptor::open(&PROCESS, path, options)?;
@@ -73,10 +77,9 @@ impl Volume for RealVolume {
     fn create_folder(&self, folder: &Path) -> io::Result<()> {
         let Some(parent) = folder.parent() else { return Ok(()) };
         let parent = if parent.as_os_str().is_empty() { Path::new(".") } else { parent };
-        let created = match fs::create_dir(folder) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                self.create_folder(parent).and_then(|()| fs::create_dir(folder))
-            }
+        let create = || fs::DirBuilder::new().mode(FOLDER_MODE).create(folder);
+        let created = match create() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => self.create_folder(parent).and_then(|()| create()),
             created => created,
         };
         match created {

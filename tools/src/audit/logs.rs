@@ -19,7 +19,7 @@ pub(crate) struct Volumes {
     volume: Vec<(VolumeName, PathBuf)>,
 }
 
-fn named_folder(text: &str) -> Result<(VolumeName, PathBuf), String> {
+pub(crate) fn named_folder(text: &str) -> Result<(VolumeName, PathBuf), String> {
     let (name, folder) = text.split_once('=').ok_or("give a name and a folder, as in archive=/mnt/archive")?;
     std::fs::read_dir(folder).map_err(|error| format!("cannot read {folder}: {error}"))?;
     Ok((name.parse().map_err(|error| format!("{error}"))?, folder.into()))
@@ -67,9 +67,9 @@ impl Volumes {
     }
 }
 
-/// Every log that `state` has, deleted topics' included, and its first folder.
+/// Every log that `state` has, deleted topics' included until their purge begins, and its first folder.
 pub(super) fn folders(layout: &Layout, state: &ClusterState) -> Vec<(LogId, PathBuf)> {
-    let partitions = state.topics().chain(state.tombstones()).flat_map(|topic| {
+    let partitions = state.topics().chain(state.tombstones().filter(|topic| !topic.purging)).flat_map(|topic| {
         topic.leaderships().map(|(id, _)| (LogId::Partition(id), partition_folder(layout, &topic.name, id, 0)))
     });
     partitions.chain(state.slots().map(|(slot, _)| (LogId::Slot(slot), layout.slot(slot)))).collect()

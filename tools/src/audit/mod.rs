@@ -29,7 +29,7 @@ use std::process::ExitCode;
 
 pub(crate) use history::History;
 pub(crate) use log::follow;
-pub(crate) use logs::Volumes;
+pub(crate) use logs::{Volumes, named_folder};
 pub(crate) use output::Output;
 pub(crate) use point::Point;
 

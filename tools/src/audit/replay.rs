@@ -63,6 +63,7 @@ fn describe(state: &ClusterState, all: bool, out: &mut Output) {
 
     let topics = state.topics().chain(state.tombstones()).map(|topic| {
         let (tone, note) = match topic.purge_at {
+            Some(_) if topic.purging => (Tone::Warning, "deleted; being purged".into()),
             Some(purge_at) => (Tone::Warning, format!("deleted; kept until {}", zone.full(purge_at))),
             None => (Tone::Plain, wording::config(&topic.config)),
         };

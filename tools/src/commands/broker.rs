@@ -1,6 +1,8 @@
 //! `tenure broker`
 
+use std::fs::Permissions;
 use std::net::SocketAddr;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -73,6 +75,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         None => {
             throwaway = tempfile::Builder::new()
                 .prefix("tenure-throwaway-")
+                .permissions(Permissions::from_mode(0o700))
                 .tempdir()
                 .context("cannot make a temporary folder")?;
             tracing::warn!(

@@ -10,6 +10,7 @@ mod diff;
 mod doctor;
 mod lease;
 mod log;
+mod mark_volume;
 mod operator;
 mod plan;
 mod recover;
@@ -38,6 +39,8 @@ pub(crate) enum Command {
     Lease(lease::Args),
     /// Try what Tenure needs of a volume, and say whether it will do
     Doctor(doctor::Args),
+    /// Mark a mounted folder as one of the cluster's second volumes, so that partitions can be moved there
+    MarkVolume(mark_volume::Args),
     /// What happened?
     Log(log::Args),
     /// Who led a partition or a group, why did that change, and for how long was it unserved?
@@ -69,6 +72,7 @@ impl Command {
             Self::Crds => crds::run(),
             Self::Lease(args) => lease::run(args),
             Self::Doctor(args) => doctor::run(args),
+            Self::MarkVolume(args) => mark_volume::run(args),
             Self::Log(args) => Ok(log::run(args)),
             Self::Why(args) => Ok(why::run(args)),
             Self::Replay(args) => Ok(replay::run(args)),

@@ -41,11 +41,15 @@ pub(super) async fn describe(cx: Context, request: DescribeLogDirsRequest) -> De
     }
     let node = cx.node.clone();
     let describe_all =
-        move || volumes::all(&node).map(|(name, root)| describe_volume(name, root, &partitions)).collect();
+        move || volumes::all(&node).map(|(name, root)| describe_volume(&node, name, root, &partitions)).collect();
     DescribeLogDirsResponse::default().with_results(cx.node.io(describe_all).await)
 }
 
-fn describe_volume(name: &str, root: &Path, partitions: &[Arc<Partition>]) -> DescribeLogDirsResult {
+fn describe_volume(node: &Node, name: &str, root: &Path, partitions: &[Arc<Partition>]) -> DescribeLogDirsResult {
+    let result = DescribeLogDirsResult::default().with_log_dir(text(absolute(root).display()));
+    let (true, Ok(space)) = (volumes::is_usable(node, name), rustix::fs::statvfs(root)) else {
+        return result.with_error_code(ResponseError::KafkaStorageError.code());
+    };
     let mut topics = BTreeMap::<_, Vec<_>>::new();
     for partition in partitions {
         let (route, Ok(view)) = (&partition.route, partition.view()) else { continue };
@@ -65,14 +69,10 @@ fn describe_volume(name: &str, root: &Path, partitions: &[Arc<Partition>]) -> De
     let topics = topics.into_iter().map(|(name, partitions)| {
         DescribeLogDirsTopic::default().with_name(TopicName(text(name))).with_partitions(partitions)
     });
-    let result = DescribeLogDirsResult::default().with_log_dir(text(absolute(root).display()));
-    match rustix::fs::statvfs(root) {
-        Ok(space) => result
-            .with_topics(topics.collect())
-            .with_total_bytes((space.f_blocks * space.f_frsize).cast_signed())
-            .with_usable_bytes((space.f_bavail * space.f_frsize).cast_signed()),
-        Err(_) => result.with_error_code(ResponseError::KafkaStorageError.code()),
-    }
+    result
+        .with_topics(topics.collect())
+        .with_total_bytes((space.f_blocks * space.f_frsize).cast_signed())
+        .with_usable_bytes((space.f_bavail * space.f_frsize).cast_signed())
 }
 
 fn absolute(root: &Path) -> PathBuf {
@@ -135,8 +135,9 @@ async fn ask(
         return Err(ResponseError::RequestTimedOut);
     }
     let (node, volume) = (cx.node.clone(), to.clone());
-    cx.node.io(move || volumes::mount(&node, volume.as_str())).await.map_err(|error| {
-        tracing::error!(%error, "refused a move to a volume that is not there");
+    cx.node.io(move || volumes::prepare(&node, volume.as_str())).await.map_err(|error| {
+        // The answer has no room for a message.
+        tracing::error!(%error, "refused a move");
         ResponseError::KafkaStorageError
     })?;
     let (origin, edit) = (topic.origin.clone(), TopicEdit::Volume(id.index, to.clone()));

@@ -65,8 +65,12 @@ impl Bridge<'_> {
             let log = LogId::Partition(id);
             self.is_repaired(log) || self.diagnosis.leader_epochs.get(&log).is_some_and(|seen| *seen > led.epoch)
         };
-        let behind: Vec<_> =
-            self.state.tombstones().filter(|topic| topic.leaderships().any(is_behind)).cloned().collect();
+        let behind: Vec<_> = self
+            .state
+            .tombstones()
+            .filter(|topic| !topic.purging && topic.leaderships().any(is_behind))
+            .cloned()
+            .collect();
         for topic in behind {
             let revival = Event::TopicAdopted { topic: topic.id, origin: Box::new(topic.origin.clone()) };
             self.visit(topic.id, &topic.name, revival, topic.purge_at.unwrap_or(self.now))?;

@@ -98,7 +98,7 @@ impl Logs {
                     }
                 }
                 // On a live volume, the files may have been going while they were read.
-                Event::TopicPurged { topic } => {
+                Event::PurgeBegan { topic } | Event::TopicPurged { topic } => {
                     self.shortened.retain(|log, _| !matches!(log, LogId::Partition(id) if id.topic == topic));
                 }
                 Event::PartitionRelocated { partition, .. } if decision.sequence > self.read_at => {

@@ -148,7 +148,7 @@ impl<'a> Tenures<'a> {
 
     fn observe_topic(&mut self, wording: &Wording<'_>, event: &Event, topic: TopicId) {
         let Subject::Partition(name) = self.subject else { return };
-        if !matches!(event, Event::TopicConfigured { .. } | Event::TopicPurged { .. }) {
+        if !matches!(event, Event::TopicConfigured { .. } | Event::PurgeBegan { .. } | Event::TopicPurged { .. }) {
             self.upset = Some(wording.line(event));
         }
         if !self.is_subject_topic(topic, &wording.names) {
@@ -166,7 +166,7 @@ impl<'a> Tenures<'a> {
                 self.pending = vec![wording.line(event)];
                 self.current().into_iter().for_each(|tenure| tenure.end = Some(wording.line(event)));
             }
-            Event::TopicAdopted { .. } | Event::TopicPurged { .. } if !is_led => {
+            Event::TopicAdopted { .. } | Event::PurgeBegan { .. } | Event::TopicPurged { .. } if !is_led => {
                 push(&mut self.pending, wording.line(event));
             }
             _ => {}
