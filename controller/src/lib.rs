@@ -5,7 +5,7 @@
 //! - [`lease`], [`catalog`] and [`peers`]: what a platform provides.
 //! - `election`, [`liveness`], [`placement`], [`topics`] and `core`: the decisions, with no clock of their own.
 //! - [`Plane`]: the workers that run them in each broker. [`message`] and [`heartbeat`]: how brokers talk.
-//! - [`users`]: KafkaUser, and the files that come from it.
+//! - [`users`]: KafkaUser, and the files that come from it. [`turn`]: how such files are replaced.
 
 pub mod catalog;
 pub mod clock;
@@ -21,6 +21,7 @@ pub mod placement;
 mod plane;
 mod timeouts;
 pub mod topics;
+pub mod turn;
 pub mod users;
 
 pub use crate::core::plan;

@@ -2,9 +2,12 @@
 #![cfg(test)]
 
 mod admin;
+mod expiry;
 mod issuer;
 mod logins;
 mod operator;
 mod pki;
+mod resources;
 mod rules;
+mod sessions;
 mod site;

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair};
 
@@ -30,8 +31,14 @@ impl Authority {
 
     /// Writes a key and its certificate, for `CN=name` and the host `localhost`, into one file.
     pub(super) fn issue(&self, name: &str, file: &Path) -> PathBuf {
-        let key = KeyPair::generate().unwrap();
-        let certificate = params(name).signed_by(&key, &self.issuer).unwrap();
+        self.issue_until(name, file, 86_400)
+    }
+
+    /// The same, expiring so many seconds from now.
+    pub(super) fn issue_until(&self, name: &str, file: &Path, seconds: u64) -> PathBuf {
+        let (key, mut params) = (KeyPair::generate().unwrap(), params(name));
+        params.not_after = (SystemTime::now() + Duration::from_secs(seconds)).into();
+        let certificate = params.signed_by(&key, &self.issuer).unwrap();
         fs::write(file, key.serialize_pem() + &certificate.pem()).unwrap();
         file.to_owned()
     }

@@ -2,10 +2,13 @@
 //!
 //! The reading half starts each request, and the writing half completes and answers it. A request starts once all
 //! before it are answered, except that pipelined ones (Produce) follow each other as soon as each has taken its place.
+//!
+//! Once its session has ended, a connection starts no request and gets no answer, except the one that tells it why.
 
+use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::FutureExt;
@@ -14,7 +17,7 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::context::Client;
 use super::dispatch::{APIS, Api, Completion};
@@ -23,7 +26,7 @@ use super::shape::{self, Header};
 use super::wire::{self, Body, Refusal};
 use super::{Context, api_versions};
 use crate::node::Node;
-use crate::security::{self, Admitted, Listener};
+use crate::security::{self, Admitted, Ending, Listener};
 
 /// The most requests that one connection has in flight.
 const PIPELINE: u32 = 128;
@@ -36,6 +39,12 @@ const FEW_ENTRIES: usize = 1000;
 
 /// How long a stopping broker waits for a client to take its last answers and hang up.
 const LINGER: Duration = Duration::from_millis(250);
+
+/// The requests that can end their own session. They are still answered, if that takes no longer than `LAST_WORD`.
+const SELF_ENDING: [ApiKey; 3] = [ApiKey::SaslHandshake, ApiKey::SaslAuthenticate, ApiKey::AlterUserScramCredentials];
+const LAST_WORD: Duration = Duration::from_millis(500);
+
+type Writer = tokio::sync::Mutex<Box<dyn AsyncWrite + Send + Unpin>>;
 
 /// A request that has started.
 struct InFlight<'a> {
@@ -59,25 +68,54 @@ pub(super) async fn serve(node: Arc<Node>, listener: Arc<Listener>, stream: TcpS
     // It fails only on a socket that is already broken, which the first read reports.
     let _ = stream.set_nodelay(true);
     let admitted = node.stopping.run_until_cancelled(security::admit(&node, &listener, stream)).await;
-    let Some(Admitted { reader, mut writer, session }) = admitted.flatten() else { return };
-    let mut reader = BufReader::new(reader);
+    let Some(Admitted { reader, writer, session }) = admitted.flatten() else { return };
+    let (mut reader, writer) = (BufReader::new(reader), Writer::new(writer));
     let client = Arc::new(Client { address, session, leaving: node.stopping.child_token() });
     let connection = Connection { node, client, turns: Semaphore::new(PIPELINE as usize) };
 
     let (started, in_flight) = mpsc::channel(PIPELINE as usize);
-    let (read, written) = tokio::join!(connection.read(&mut reader, started), connection.write(&mut writer, in_flight));
+    let halves = async { tokio::join!(connection.read(&mut reader, started), connection.write(&writer, in_flight)) };
+    let (read, written) = tokio::select! {
+        biased;
+        outcomes = halves => outcomes,
+        never = connection.hang_up_when_ended(&writer) => match never {},
+    };
     if let Err(refusal) = written.and(read) {
-        return refusal.record(&connection.node.api, address);
+        refusal.record(&connection.node.api, address);
+        if !matches!(refusal, Refusal::SessionEnded { .. }) {
+            return;
+        }
     }
     // Closing a socket with requests unread resets it, which can discard answers that the client has yet to read.
     let linger = async {
-        writer.shutdown().await?;
+        writer.into_inner().shutdown().await?;
         tokio::io::copy_buf(&mut reader, &mut tokio::io::sink()).await
     };
     let _ = timeout(LINGER, linger).await;
 }
 
 impl Connection {
+    /// The client does not have to wait for handlers that cannot be hurried.
+    async fn hang_up_when_ended(&self, writer: &Writer) -> Infallible {
+        self.node.security.until_ended(&self.client.session).await;
+        self.client.leaving.cancel();
+        sleep(LAST_WORD).await;
+        let _ = timeout(LINGER, async { writer.lock().await.shutdown().await }).await;
+        std::future::pending().await
+    }
+
+    fn refusal(&self, ending: Ending) -> Refusal {
+        Refusal::SessionEnded { principal: self.client.session.principal().to_owned(), ending }
+    }
+
+    /// Resolves when the session has expired, and the client has had its answers and its time to re-authenticate.
+    async fn lapsed(&self) {
+        let Some(expires) = self.client.session.expires() else { return std::future::pending().await };
+        sleep_until(expires).await;
+        drop(self.turns.acquire_many(PIPELINE).await);
+        sleep(self.node.security.time_to_renew(&self.client.session)).await;
+    }
+
     async fn read<'a>(
         &'a self,
         reader: &mut (impl AsyncBufRead + Unpin),
@@ -88,6 +126,7 @@ impl Connection {
                 biased;
                 () = self.node.stopping.cancelled() => return Ok(()),
                 () = started.closed() => return Ok(()),
+                ending = self.client.session.ended() => return Err(self.refusal(ending)),
                 next = self.next_frame(reader) => match next? {
                     Some(next) => next,
                     None => return Ok(()),
@@ -121,6 +160,7 @@ impl Connection {
             biased;
             arrived = reader.fill_buf() => if arrived?.is_empty() { return Ok(None) },
             () = sleep(shared.config.idle_timeout) => return Err(Refusal::Idle),
+            () = self.lapsed() => return Err(self.refusal(Ending::Expired)),
         }
         wire::read(shared, reader).await.map(Some)
     }
@@ -135,6 +175,12 @@ impl Connection {
         let api = APIS.get(&header.key).ok_or_else(unsupported)?;
         let turn = self.turns.acquire_many(if api.pipelined { 1 } else { PIPELINE }).await;
         let turn = turn.map_err(|_| Refusal::Gone(std::io::ErrorKind::BrokenPipe.into()))?;
+        let session = &self.client.session;
+        let is_renewal = matches!(api.key, ApiKey::SaslHandshake | ApiKey::SaslAuthenticate) && session.is_renewable();
+        let has_expired = session.expires().is_some_and(|expires| expires <= arrived) && !is_renewal;
+        if let Some(ending) = session.ending().or(has_expired.then_some(Ending::Expired)) {
+            return Err(self.refusal(ending));
+        }
         let answer_memory = Arc::new(Mutex::new(shared.memory.claim()));
 
         // Produce is advertised from version 0, or older librdkafka stops compressing. The codec starts at 3.
@@ -168,11 +214,7 @@ impl Connection {
         Ok(InFlight { api, header, arrived, completion, request_memory, answer_memory, _turn: turn })
     }
 
-    async fn write(
-        &self,
-        writer: &mut (impl AsyncWrite + Unpin),
-        mut in_flight: mpsc::Receiver<InFlight<'_>>,
-    ) -> Result<(), Refusal> {
+    async fn write(&self, writer: &Writer, mut in_flight: mpsc::Receiver<InFlight<'_>>) -> Result<(), Refusal> {
         let mut outcome = Ok(());
         while let Some(request) = in_flight.recv().await {
             // After a failure, what has started is still completed, since its memory is in use until then.
@@ -186,7 +228,14 @@ impl Connection {
                 Ok(Some(body)) => {
                     request.answer_memory.lock().set(body.len());
                     let header_version = request.api.key.response_header_version(request.header.version);
-                    body.write(&self.node.api, writer, request.header.correlation_id, header_version).await
+                    let (mut writer, id) = (writer.lock().await, request.header.correlation_id);
+                    tokio::select! {
+                        biased;
+                        ending = self.client.session.ended(), if !SELF_ENDING.contains(&request.api.key) => {
+                            Err(self.refusal(ending))
+                        }
+                        written = body.write(&self.node.api, &mut *writer, id, header_version) => written,
+                    }
                 }
                 Ok(None) => Ok(()),
                 Err(refusal) => Err(refusal),

@@ -8,6 +8,7 @@ use kafka_protocol::protocol::StrBytes;
 use parking_lot::Mutex;
 use tenure_journal::ids::NodeId;
 use tenure_journal::state::ClusterState;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::memory::Claim;
@@ -22,7 +23,7 @@ const RESERVE_WAIT: Duration = Duration::from_secs(5);
 pub(super) struct Client {
     pub(super) address: SocketAddr,
     pub(super) session: Session,
-    /// Cancelled when it hangs up, or the broker stops.
+    /// Cancelled when it hangs up, its session ends, or the broker stops.
     pub(super) leaving: CancellationToken,
 }
 
@@ -59,6 +60,11 @@ impl Context {
     pub(crate) fn allows(&self, operation: Operation, resource: Resource<'_>) -> bool {
         debug_assert!(self.rule.lists(operation, resource), "the API's rule lacks {operation:?} on {resource:?}");
         self.node.security.allows(self.session(), operation, resource)
+    }
+
+    /// A wait for new records ends with the session, so that none is sent on the strength of an expired token.
+    pub(crate) fn within_session(&self, deadline: Instant) -> Instant {
+        self.session().expires().map_or(deadline, |expires| expires.min(deadline))
     }
 
     /// Everything that the principal may do to `resource`, as the protocol's bit field.

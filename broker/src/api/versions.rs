@@ -1,37 +1,17 @@
-//! The handshake, as far as it reaches a connection that has been admitted.
+//! ApiVersions.
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::api_versions_response::ApiVersion;
-use kafka_protocol::messages::*;
+use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
 
 use super::dispatch::APIS;
-use super::{Api, Context, Rule, text};
+use super::{Api, Context, Rule};
 
 const NEWEST: i16 = 4;
 
 pub(super) fn apis() -> Vec<Api> {
-    // A listener with SASL has finished the login before its connections come here.
-    let out_of_turn = ResponseError::IllegalSaslState.code();
-    vec![
-        Api::new(
-            ApiKey::ApiVersions,
-            0..=NEWEST,
-            Rule::AnyPrincipal,
-            |cx: Context, _: ApiVersionsRequest| async move { api_versions(cx.version).0 },
-        ),
-        Api::new(ApiKey::SaslHandshake, 0..=1, Rule::AnyPrincipal, move |_, _: SaslHandshakeRequest| async move {
-            SaslHandshakeResponse::default().with_error_code(out_of_turn)
-        }),
-        Api::new(
-            ApiKey::SaslAuthenticate,
-            0..=2,
-            Rule::AnyPrincipal,
-            move |_, _: SaslAuthenticateRequest| async move {
-                let why = text("this listener does not use SASL, or the connection has logged in already");
-                SaslAuthenticateResponse::default().with_error_code(out_of_turn).with_error_message(Some(why))
-            },
-        ),
-    ]
+    let answer = |cx: Context, _: ApiVersionsRequest| async move { api_versions(cx.version).0 };
+    vec![Api::new(ApiKey::ApiVersions, 0..=NEWEST, Rule::AnyPrincipal, answer)]
 }
 
 /// The answer to ApiVersions, and the version to encode it in. A client that is newer than the broker gets an error in

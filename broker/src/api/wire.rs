@@ -15,6 +15,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Shared;
 use super::memory::Claim;
+use crate::security::Ending;
 
 /// A frame of up to this size never waits for memory, so heartbeats and commits pass while the broker is full.
 pub(super) const SMALL: usize = 64 << 10;
@@ -48,6 +49,8 @@ pub(super) enum Refusal {
     Slow,
     #[error("a slow transfer held memory while there was none left (api.memory_in_flight)")]
     Memory,
+    #[error("it was logged in as {principal:?}, and {ending}")]
+    SessionEnded { principal: String, ending: Ending },
     #[error("a request that has no answer failed")]
     Unanswerable,
     #[error("the answer cannot be encoded: {0}")]
@@ -66,6 +69,7 @@ impl Refusal {
             Self::Unsupported { .. } => "unsupported",
             Self::Slow => "slow",
             Self::Memory => "memory",
+            Self::SessionEnded { .. } => "session_ended",
             Self::Unanswerable => "unacknowledged_error",
             Self::Unencodable(_) => "internal",
         };

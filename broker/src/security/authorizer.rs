@@ -1,6 +1,6 @@
 //! Kafka's ACL semantics.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use tenure_controller::users::acl::{Acl, CLUSTER_NAME, Operation, Pattern, Permission, ResourceKind, WILDCARD};
 use tenure_controller::users::files::{self, Acls};
@@ -34,9 +34,14 @@ impl<'a> Resource<'a> {
     }
 }
 
-/// The ACLs in force, by user.
+/// The ACLs in force, and whom they are about.
 #[derive(Default)]
-pub(super) struct Authorizer(HashMap<String, Rules>);
+pub(super) struct Authorizer {
+    by_user: HashMap<String, Rules>,
+    /// The uid of each user's KafkaUser, unless the file is from format 1.
+    pub(super) uids: Option<HashMap<String, String>>,
+    pub(super) deleted_subjects: BTreeSet<String>,
+}
 
 #[derive(Default)]
 struct Rules {
@@ -60,7 +65,8 @@ impl Rules {
 impl Authorizer {
     pub(super) fn parse(bytes: &[u8]) -> Result<Self, String> {
         let file: Acls = files::decode(bytes)?;
-        let mut authorizer = Self::default();
+        let uids = file.identities.map(|all| all.into_iter().map(|identity| (identity.user, identity.uid)).collect());
+        let mut authorizer = Self { by_user: HashMap::new(), uids, deleted_subjects: file.deleted_subjects };
         for grants in file.users {
             grants.acls.into_iter().for_each(|acl| authorizer.add(&grants.user, acl));
         }
@@ -68,7 +74,7 @@ impl Authorizer {
     }
 
     fn add(&mut self, user: &str, acl: Acl) {
-        let rules = self.0.entry(user.to_owned()).or_default();
+        let rules = self.by_user.entry(user.to_owned()).or_default();
         if acl.pattern_type == Pattern::Literal && acl.name != WILDCARD {
             rules.exact.entry(acl.name.clone()).or_default().push(acl);
         } else {
@@ -78,11 +84,11 @@ impl Authorizer {
 
     /// Every ACL with its user, in no order.
     pub(super) fn entries(&self) -> impl Iterator<Item = (&str, &Acl)> {
-        self.0.iter().flat_map(|(user, rules)| rules.all().map(move |acl| (user.as_str(), acl)))
+        self.by_user.iter().flat_map(|(user, rules)| rules.all().map(move |acl| (user.as_str(), acl)))
     }
 
     pub(super) fn has(&self, user: &str, acl: &Acl) -> bool {
-        self.0.get(user).is_some_and(|rules| rules.near(&acl.name).any(|held| held == acl))
+        self.by_user.get(user).is_some_and(|rules| rules.near(&acl.name).any(|held| held == acl))
     }
 
     pub(super) fn allows(&self, session: &Session, operation: Operation, resource: Resource<'_>) -> bool {
@@ -116,7 +122,7 @@ impl Authorizer {
     }
 
     fn of(&self, session: &Session) -> impl Iterator<Item = &Rules> {
-        [self.0.get(session.user()), self.0.get(WILDCARD)].into_iter().flatten()
+        [self.by_user.get(session.user()), self.by_user.get(WILDCARD)].into_iter().flatten()
     }
 }
 
@@ -150,7 +156,7 @@ mod tests {
     }
 
     fn alice() -> Session {
-        Session::new("alice", "::ffff:10.0.0.1".parse().unwrap(), "default")
+        Session::new("alice", crate::security::session::Proof::None, "::ffff:10.0.0.1".parse().unwrap(), "default")
     }
 
     #[test]

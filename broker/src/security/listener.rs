@@ -154,6 +154,7 @@ mod tests {
             ("{name = 'default'}, {name = 'default'}", "two listeners"),
             ("{name = 'outside'}", "needs listen"),
             ("{name = 'default', advertise = '{pod}.example'}", "placeholders"),
+            ("{name = 'default', tls = {certificate = '-----BEGIN KEY', key = 'k'}}", "put it in a file"),
             ("{name = 'default', tls = {certificate = '/missing/tls.crt', key = 'k'}}", "/missing/tls.crt"),
             (
                 "{name = 'default', sasl = ['OAUTHBEARER'], \

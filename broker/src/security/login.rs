@@ -13,21 +13,25 @@ use kafka_protocol::messages::{
     SaslHandshakeResponse,
 };
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Message};
+use tenure_controller::users::files::Credential;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
+use tokio::time::Instant;
 
 use super::config::Mechanism;
+use super::renewal::lifetime_ms;
+use super::session::{Proof, Token};
+use super::tls::Bearer;
 use super::{Listener, Session};
 use crate::node::Node;
 
 /// Room for the largest tokens that issuers make.
-const MAX_FRAME_BYTES: usize = 64 << 10;
+pub(super) const MAX_FRAME_BYTES: usize = 64 << 10;
 /// Slows guessing on one connection.
 const REFUSAL_DELAY: Duration = Duration::from_millis(100);
 /// All that a client is told, whatever the reason.
 const REFUSAL: &str = "Authentication failed: the credentials are not valid";
-const ANONYMOUS: &str = "ANONYMOUS";
 
 /// Each PLAIN login costs milliseconds of CPU, so a flood of them gets one thread and no more.
 static DERIVING: Semaphore = Semaphore::const_new(1);
@@ -68,27 +72,41 @@ pub(crate) async fn admit(node: &Arc<Node>, listener: &Arc<Listener>, tcp: TcpSt
 }
 
 async fn identify(node: &Node, listener: &Listener, tcp: TcpStream, peer: SocketAddr) -> Result<Admitted, Ended> {
-    let session = |user: &str| Session::new(user, peer.ip(), &listener.name);
+    let anonymous = Session::anonymous(peer.ip(), &listener.name);
     let mut connection = match &listener.tls {
         None => {
             let (reader, writer) = tcp.into_split();
-            Admitted { reader: Box::new(reader), writer: Box::new(writer), session: session(ANONYMOUS) }
+            Admitted { reader: Box::new(reader), writer: Box::new(writer), session: anonymous }
         }
         Some(tls) => {
-            let (stream, user) = tls.accept(tcp).await.map_err(|error| match error.kind() {
+            let (stream, bearer) = tls.accept(tcp).await.map_err(|error| match error.kind() {
                 ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => Ended::HungUp,
                 _ => format!("TLS: {error}").into(),
             })?;
             let (reader, writer) = tokio::io::split(stream);
-            let session = session(user.as_deref().unwrap_or(ANONYMOUS));
+            let session = bearer.map_or(anonymous, |Bearer { subject, expires }| {
+                Session::new(&subject, Proof::Certificate { expires }, peer.ip(), &listener.name)
+            });
             Admitted { reader: Box::new(reader), writer: Box::new(writer), session }
         }
     };
+    review(node, &connection.session)?;
     if !listener.sasl.is_empty() {
-        let user = Sasl { connection: &mut connection, bare: false, asked: (0, 0) }.log_in(node, listener).await?;
-        connection.session = session(&user);
+        let sasl = Sasl { connection: &mut connection, bare: false, asked: (0, 0) };
+        connection.session = sasl.log_in(node, listener).await?;
     }
     Ok(connection)
+}
+
+/// A certificate outlives its user, and a password can change in the middle of a login.
+fn review(node: &Node, session: &Session) -> Result<(), Ended> {
+    node.security.review(session).map_err(|ending| format!("{:?}: {ending}", session.user()).into())
+}
+
+pub(super) fn refusal() -> SaslAuthenticateResponse {
+    SaslAuthenticateResponse::default()
+        .with_error_code(ResponseError::SaslAuthenticationFailed.code())
+        .with_error_message(Some(REFUSAL.into()))
 }
 
 struct Sasl<'a> {
@@ -100,17 +118,15 @@ struct Sasl<'a> {
 }
 
 impl Sasl<'_> {
-    async fn log_in(mut self, node: &Node, listener: &Listener) -> Result<String, Ended> {
+    async fn log_in(mut self, node: &Node, listener: &Listener) -> Result<Session, Ended> {
         let mechanism = self.handshake(listener).await?;
-        match self.exchange(node, listener, mechanism).await {
-            Ok((user, last)) => self.say(last).await.map(|()| user),
+        let exchanged = self.exchange(node, listener, mechanism).await;
+        match exchanged.and_then(|(session, last)| review(node, &session).map(|()| (session, last))) {
+            Ok((session, last)) => self.say(last, session.expires()).await.map(|()| session),
             Err(Ended::Refused(why)) => {
                 tokio::time::sleep(REFUSAL_DELAY).await;
                 if !self.bare {
-                    let refusal = SaslAuthenticateResponse::default()
-                        .with_error_code(ResponseError::SaslAuthenticationFailed.code())
-                        .with_error_message(Some(REFUSAL.into()));
-                    let _ = self.answer(&refusal).await;
+                    let _ = self.answer(&refusal()).await;
                 }
                 Err(format!("{}: {why}", mechanism.name()).into())
             }
@@ -136,29 +152,38 @@ impl Sasl<'_> {
         chosen.ok_or_else(|| format!("this listener does not offer {:.20}", request.mechanism.as_str()).into())
     }
 
-    /// Returns the user, and the server's last message.
+    /// Returns the session, and the server's last message.
     async fn exchange(
         &mut self,
         node: &Node,
         listener: &Listener,
         mechanism: Mechanism,
-    ) -> Result<(String, String), Ended> {
+    ) -> Result<(Session, String), Ended> {
         let first = self.hear().await?;
         let passwords = || node.security.passwords.get().ok_or("credentials.json has not been loaded");
+        let address = self.connection.session.address;
+        let session = |user: &str, proof| Session::new(user, proof, address, &listener.name);
+        let by_password =
+            |Credential { user, scram_sha512: keys, uid, .. }| session(&user, Proof::Password { keys, uid });
         match mechanism {
             Mechanism::ScramSha512 => {
                 let scram = passwords()?.scram(&first, &uuid::Uuid::new_v4().simple().to_string())?;
-                self.say(scram.challenge.clone()).await?;
-                Ok(scram.finish(&self.hear().await?)?)
+                self.say(scram.challenge.clone(), None).await?;
+                let (credential, last) = scram.finish(&self.hear().await?)?;
+                Ok((by_password(credential), last))
             }
             Mechanism::Plain => {
                 let passwords = passwords()?;
                 let _turn = DERIVING.acquire().await;
-                let user = tokio::task::spawn_blocking(move || passwords.plain(&first)).await;
-                Ok((user.map_err(|error| error.to_string())??, String::new()))
+                let checked = tokio::task::spawn_blocking(move || passwords.plain(&first)).await;
+                Ok((by_password(checked.map_err(|error| error.to_string())??), String::new()))
             }
             Mechanism::OauthBearer => {
-                Ok((listener.issuer.as_ref().ok_or("the listener has no issuer")?.check(&first).await?, String::new()))
+                let issuer = listener.issuer.as_ref().ok_or("the listener has no issuer")?;
+                let (user, lifetime) = issuer.check(&first).await?;
+                let is_renewable = !self.bare && self.asked.0 >= 1;
+                let token = Token { expires: Instant::now() + lifetime, is_renewable, is_renewing: false };
+                Ok((session(&user, Proof::Token(token.into())), String::new()))
             }
         }
     }
@@ -173,11 +198,13 @@ impl Sasl<'_> {
         String::from_utf8(message.into()).map_err(|_| "the message is not UTF-8".into())
     }
 
-    async fn say(&mut self, message: String) -> Result<(), Ended> {
+    async fn say(&mut self, message: String, expires: Option<Instant>) -> Result<(), Ended> {
         if self.bare {
             self.write(message.as_bytes()).await
         } else {
-            self.answer(&SaslAuthenticateResponse::default().with_auth_bytes(message.into())).await
+            let lifetime = expires.map_or(0, |expires| lifetime_ms(expires - Instant::now()));
+            let response = SaslAuthenticateResponse::default().with_auth_bytes(message.into());
+            self.answer(&response.with_session_lifetime_ms(lifetime)).await
         }
     }
 

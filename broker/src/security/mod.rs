@@ -2,6 +2,7 @@
 //!
 //! [`admit`] takes a connection through TLS and SASL to a [`Session`]. [`Shared::allows`] then answers from memory.
 //! All that either needs comes from files, so neither waits for the operator, the catalog or a controller.
+//! A session ends with its user, its password, its certificate or its token.
 
 mod admin;
 mod authorizer;
@@ -11,10 +12,11 @@ mod login;
 mod oauth;
 mod password;
 mod reload;
+mod renewal;
+mod session;
 mod tls;
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,13 +27,14 @@ use tenure_controller::users::acl::ResourceKind;
 use tenure_controller::users::files;
 use tenure_journal::ids::BrokerName;
 
-pub(crate) use admin::apis;
 pub(crate) use authorizer::Resource;
 pub(crate) use config::{Config, ConfigError, ListenerConfig};
 pub(crate) use listener::Listener;
 pub(crate) use login::{Admitted, admit};
+pub(crate) use session::{Ending, Session};
 pub(crate) use tenure_controller::users::acl::Operation;
 
+use crate::api::Api;
 use crate::node::Node;
 use authorizer::Authorizer;
 use password::Passwords;
@@ -42,30 +45,8 @@ const USER: &str = "User:";
 /// How often files are read for changes. NFS sends no notifications.
 const POLL: Duration = Duration::from_millis(500);
 
-/// Who is at the other end of a connection.
-#[derive(Clone, Debug)]
-pub(crate) struct Session {
-    principal: String,
-    address: IpAddr,
-    listener: Arc<str>,
-}
-
-impl Session {
-    fn new(user: &str, address: IpAddr, listener: &str) -> Self {
-        Self { principal: format!("{USER}{user}"), address, listener: listener.into() }
-    }
-
-    pub(crate) fn principal(&self) -> &str {
-        &self.principal
-    }
-
-    pub(crate) fn listener(&self) -> &str {
-        &self.listener
-    }
-
-    fn user(&self) -> &str {
-        &self.principal[USER.len()..]
-    }
+pub(crate) fn apis() -> Vec<Api> {
+    admin::apis().into_iter().chain(renewal::apis()).collect()
 }
 
 pub(crate) struct Shared {
@@ -114,7 +95,7 @@ impl Shared {
     pub(crate) fn allows(&self, session: &Session, operation: Operation, resource: Resource<'_>) -> bool {
         let allowed = self.decide(session, |acls| acls.allows(session, operation, resource));
         if !allowed {
-            tracing::debug!(principal = ?session.principal, address = %session.address, ?operation, ?resource, "denied");
+            tracing::debug!(principal = ?session.principal(), address = %session.address, ?operation, ?resource, "denied");
         }
         allowed
     }
@@ -131,21 +112,54 @@ impl Shared {
     }
 
     fn decide(&self, session: &Session, by_acls: impl FnOnce(&Authorizer) -> bool) -> bool {
-        !self.enforces_acls
-            || self.super_users.contains(&session.principal)
-            || self.acls.get().is_some_and(|acls| by_acls(&acls))
+        if !self.enforces_acls {
+            return true;
+        }
+        // The very ACLs that decide say who exists, so a deleted user is never judged without its denials.
+        let acls = self.acls.get();
+        acls.iter().for_each(|acls| session.check_identity(acls));
+        session.ending().is_none()
+            && (self.super_users.contains(session.principal()) || acls.is_some_and(|acls| by_acls(&acls)))
+    }
+
+    /// Ends the session if the two files no longer bear it out.
+    fn review(&self, session: &Session) -> Result<(), Ending> {
+        self.acls.get().iter().for_each(|acls| session.check_identity(acls));
+        self.passwords.get().iter().for_each(|passwords| session.check_password(passwords));
+        session.ending().map_or(Ok(()), Err)
+    }
+
+    /// Follows the two files until the session ends.
+    pub(crate) async fn until_ended(&self, session: &Session) {
+        if session.is_anonymous() {
+            return std::future::pending().await;
+        }
+        let (mut acls, mut passwords) = (self.acls.subscribe(), self.passwords.subscribe());
+        while self.review(session).is_ok() {
+            tokio::select! {
+                _ = acls.changed() => {}
+                _ = passwords.changed() => {}
+                _ = session.ended() => {}
+            }
+        }
+    }
+
+    /// How long an idle connection stays open once its session has expired. The Java client re-authenticates only when
+    /// it next has something to send.
+    pub(crate) fn time_to_renew(&self, session: &Session) -> Duration {
+        if session.is_renewable() { self.login_timeout } else { Duration::ZERO }
     }
 }
 
 /// Reads whichever of `credentials.json` and `acls.json` this broker has a use for.
 pub(crate) async fn load(node: &Arc<Node>) {
     let security = &node.security;
-    // ACLs come first, as the operator writes them.
-    if security.enforces_acls {
-        refresh_acls(node).await;
-    }
+    // They are written in the other order, so whoever has a password here is also in the ACLs that come next.
     if security.listeners.iter().any(|listener| listener.takes_passwords()) {
         refresh_passwords(node).await;
+    }
+    if security.enforces_acls || security.listeners.iter().any(|listener| listener.authenticates()) {
+        refresh_acls(node).await;
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Validation};
@@ -21,6 +21,10 @@ const FETCH_GAP: Duration = Duration::from_secs(3);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_JWKS_BYTES: usize = 1 << 20;
 const CLOCK_SKEW_SECONDS: u64 = 30;
+/// A client has no time to use a shorter session, or to renew it.
+const SHORTEST_SESSION: Duration = Duration::from_secs(1);
+/// Clients count a session's lifetime in nanoseconds or in 32 bits of milliseconds, which a far `exp` would overflow.
+const LONGEST_SESSION: Duration = Duration::from_secs(21 * 24 * 3600);
 
 pub(super) struct Issuer {
     config: OauthConfig,
@@ -77,8 +81,8 @@ impl Issuer {
         }
     }
 
-    /// Takes the client's one message, and returns the user.
-    pub(super) async fn check(&self, message: &str) -> Result<String, String> {
+    /// Takes the client's one message, and returns the user and how long its session lasts.
+    pub(super) async fn check(&self, message: &str) -> Result<(String, Duration), String> {
         let parse = || {
             let (acting_as, pairs) = split_gs2_header(message)?;
             let (scheme, token) = pairs.split('\x01').find_map(|pair| pair.strip_prefix("auth="))?.split_once(' ')?;
@@ -101,8 +105,13 @@ impl Issuer {
             });
         }
         let claim = self.config.user_claim.as_deref().unwrap_or("sub");
-        match claims?.claims.get(claim).and_then(Value::as_str).filter(|user| !user.is_empty()) {
-            Some(user) if acting_as.is_empty() || acting_as == user => Ok(user.to_owned()),
+        let claims = claims?.claims;
+        let expiry = claims.get("exp").and_then(Value::as_f64).ok_or("the token's exp is not a number")?;
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        match claims.get(claim).and_then(Value::as_str).filter(|user| !user.is_empty()) {
+            Some(user) if acting_as.is_empty() || acting_as == user => {
+                Ok((user.to_owned(), lifetime(expiry - now.as_secs_f64())))
+            }
             Some(user) => Err(format!("{user:?} cannot act as another user")),
             None => Err(format!("the token has no text in its claim {claim:?}")),
         }
@@ -159,6 +168,13 @@ impl Issuer {
         validation.leeway = CLOCK_SKEW_SECONDS;
         Some(Key { id: jwk.common.key_id, public, validation })
     }
+}
+
+/// A session ends when its token does. A token that passed only by the allowance for clock skew gets the rest of that.
+fn lifetime(seconds_left: f64) -> Duration {
+    let is_over = seconds_left < SHORTEST_SESSION.as_secs_f64();
+    let seconds = if is_over { seconds_left + CLOCK_SKEW_SECONDS as f64 } else { seconds_left };
+    Duration::try_from_secs_f64(seconds.min(LONGEST_SESSION.as_secs_f64())).unwrap_or_default()
 }
 
 /// The cause is in the error's sources. The URL is left out, since it may hold a password.

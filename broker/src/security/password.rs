@@ -6,27 +6,29 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use tenure_controller::users::files::{self, Credentials};
-use tenure_controller::users::scram::{Base64, Verifier};
+use tenure_controller::users::decoy::Decoys;
+use tenure_controller::users::files::{self, Credential, Credentials};
+use tenure_controller::users::scram::Verifier;
 
 pub(super) struct Passwords {
-    decoy_key: Base64,
-    pub(super) users: BTreeMap<String, Verifier>,
+    decoys: Decoys,
+    pub(super) users: BTreeMap<String, Credential>,
 }
 
 /// A user who has been named, and has yet to prove it.
 struct Claim {
     user: String,
-    exists: bool,
+    /// `None` if there is no such user, and the keys are a decoy.
+    credential: Option<Credential>,
     keys: Verifier,
 }
 
 impl Claim {
-    fn settle<T>(self, proof: Option<T>) -> Result<(String, T), String> {
-        match (proof, self.exists) {
-            (Some(proof), true) => Ok((self.user, proof)),
-            (None, true) => Err(format!("wrong password for {:?}", self.user)),
-            (_, false) => Err("unknown user".to_owned()),
+    fn settle<T>(self, proof: Option<T>) -> Result<(Credential, T), String> {
+        match (proof, self.credential) {
+            (Some(proof), Some(credential)) => Ok((credential, proof)),
+            (None, Some(_)) => Err(format!("wrong password for {:?}", self.user)),
+            (_, None) => Err("unknown user".to_owned()),
         }
     }
 }
@@ -34,26 +36,30 @@ impl Claim {
 impl Passwords {
     pub(super) fn parse(bytes: &[u8]) -> Result<Self, String> {
         let Credentials { decoy_key, users } = files::decode(bytes)?;
-        Ok(Self { decoy_key, users: users.into_iter().map(|entry| (entry.user, entry.scram_sha512)).collect() })
+        let decoys = Decoys::new(decoy_key, users.iter().map(|entry| &entry.scram_sha512));
+        Ok(Self { decoys, users: users.into_iter().map(|entry| (entry.user.clone(), entry)).collect() })
+    }
+
+    pub(super) fn keys(&self, user: &str) -> Option<&Verifier> {
+        self.users.get(user).map(|entry| &entry.scram_sha512)
     }
 
     fn claim(&self, user: String, acting_as: &str) -> Result<Claim, String> {
         if !acting_as.is_empty() && acting_as != user {
             return Err("a user cannot act as another".to_owned());
         }
-        let decoy = Verifier::decoy(&self.decoy_key, &user);
-        let keys = self.users.get(&user);
-        Ok(Claim { exists: keys.is_some(), keys: keys.cloned().unwrap_or(decoy), user })
+        let decoy = self.decoys.of(&user);
+        Ok(Claim { credential: self.users.get(&user).cloned(), keys: self.keys(&user).cloned().unwrap_or(decoy), user })
     }
 
-    /// Returns the user. It derives a key, so it does not belong on an async thread.
-    pub(super) fn plain(&self, message: &str) -> Result<String, String> {
+    /// Returns the entry that the password matched. It derives a key, so it does not belong on an async thread.
+    pub(super) fn plain(&self, message: &str) -> Result<Credential, String> {
         let [acting_as, user, password] = message.split('\0').collect::<Vec<_>>()[..] else {
             return Err("malformed PLAIN message".to_owned());
         };
         let claim = self.claim(user.to_owned(), acting_as)?;
         let accepted = claim.keys.accepts_password(password.as_bytes());
-        claim.settle(accepted.then_some(())).map(|(user, ())| user)
+        claim.settle(accepted.then_some(())).map(|(credential, ())| credential)
     }
 
     /// Takes SCRAM's first message.
@@ -88,8 +94,8 @@ pub(super) struct Scram {
 }
 
 impl Scram {
-    /// Takes the client's proof, and returns the user and the server's last message.
-    pub(super) fn finish(self, last: &str) -> Result<(String, String), String> {
+    /// Takes the client's proof, and returns the entry that it matched and the server's last message.
+    pub(super) fn finish(self, last: &str) -> Result<(Credential, String), String> {
         let parse = || {
             let (signed, proof) = last.rsplit_once(",p=")?;
             let mut fields = signed.split(',');
@@ -129,14 +135,21 @@ mod tests {
 
     fn passwords() -> Passwords {
         let keys = Verifier::of_salted_password(&BASE64_STANDARD.decode(SALTED).unwrap(), b"salt".to_vec(), 4096);
-        let users = [("a,b=c".to_owned(), keys.unwrap()), ("bob".to_owned(), Verifier::of_password(b"secret"))];
-        Passwords { decoy_key: Base64(vec![7; 32]), users: users.into() }
+        of_users(&[("a,b=c", keys.unwrap()), ("bob", Verifier::of_password(b"secret"))])
+    }
+
+    fn of_users(users: &[(&str, Verifier)]) -> Passwords {
+        let entry = |(user, keys): &(_, _)| serde_json::json!({"resource": user, "user": user, "scramSha512": keys});
+        let file =
+            serde_json::json!({"version": 1, "decoyKey": "AAAA", "users": Vec::from_iter(users.iter().map(entry))});
+        Passwords::parse(file.to_string().as_bytes()).unwrap()
     }
 
     #[test]
     fn a_scram_proof_is_good_for_one_exchange_only() {
         let finish = |first, server_nonce, last| passwords().scram(first, server_nonce)?.finish(last);
-        assert_eq!(finish(FIRST, "server", LAST).unwrap(), ("a,b=c".to_owned(), ANSWER.to_owned()));
+        let (credential, answer) = finish(FIRST, "server", LAST).unwrap();
+        assert_eq!((credential.user.as_str(), answer.as_str()), ("a,b=c", ANSWER));
         assert!(finish(FIRST, "another", LAST).is_err());
         assert!(finish("n,a=bob,n=a=2Cb=3Dc,r=client", "server", LAST).is_err());
         for end in 0..LAST.len() {
@@ -147,16 +160,19 @@ mod tests {
 
     #[test]
     fn an_unknown_user_gets_a_steady_challenge_like_any_other() {
-        let challenge = |user: &str| passwords().scram(&format!("n,,n={user},r=c"), "s").unwrap().challenge;
+        let keys = Verifier::of_salted_password(&[1; 64], (0..64).collect(), 12_000).unwrap();
+        let challenge =
+            |user: &str| of_users(&[("bob", keys.clone())]).scram(&format!("n,,n={user},r=c"), "s").unwrap().challenge;
         assert_eq!(challenge("nobody"), challenge("nobody"));
         assert_ne!(challenge("nobody"), challenge("no-one"));
         assert_eq!(challenge("nobody").len(), challenge("bob").len());
+        assert!(challenge("nobody").ends_with(",i=12000"));
     }
 
     #[test]
     fn plain_admits_only_the_user_whose_password_it_is() {
         for good in ["\0bob\0secret", "bob\0bob\0secret"] {
-            assert_eq!(passwords().plain(good).unwrap(), "bob");
+            assert_eq!(passwords().plain(good).unwrap().user, "bob");
         }
         for bad in ["\0bob\0", "\0bob\0pencil", "admin\0bob\0secret", "\0nobody\0", "bob\0secret", ""] {
             assert!(passwords().plain(bad).is_err(), "{bad:?}");

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use parking_lot::RwLock;
 use tenure_journal::LogError;
+use tokio::sync::watch;
 
 use crate::node::Node;
 
@@ -15,7 +15,7 @@ const GRACE: Duration = Duration::from_secs(1);
 
 pub(super) struct Reloaded<T, Source = Vec<u8>> {
     what: String,
-    value: RwLock<Option<Arc<T>>>,
+    value: watch::Sender<Option<Arc<T>>>,
     failing: AtomicBool,
     /// Held across a read, so that a slow one cannot put older content over newer.
     reading: tokio::sync::Mutex<Reading<Source>>,
@@ -32,7 +32,7 @@ impl<T, Source: PartialEq> Reloaded<T, Source> {
     pub(super) fn new(what: impl ToString) -> Self {
         Self {
             what: what.to_string(),
-            value: RwLock::new(None),
+            value: watch::Sender::new(None),
             failing: AtomicBool::new(false),
             reading: tokio::sync::Mutex::new(Reading { source: None, complain_at: None }),
         }
@@ -40,14 +40,18 @@ impl<T, Source: PartialEq> Reloaded<T, Source> {
 
     pub(super) fn starting_with(what: impl ToString, source: Source, value: T) -> Self {
         let mut reloaded = Self::new(what);
-        *reloaded.value.get_mut() = Some(Arc::new(value));
+        reloaded.value.send_replace(Some(Arc::new(value)));
         reloaded.reading.get_mut().source = Some(source);
         reloaded
     }
 
     /// The last good value, if there has been one.
     pub(super) fn get(&self) -> Option<Arc<T>> {
-        self.value.read().clone()
+        self.value.borrow().clone()
+    }
+
+    pub(super) fn subscribe(&self) -> watch::Receiver<Option<Arc<T>>> {
+        self.value.subscribe()
     }
 
     pub(super) fn is_failing(&self) -> bool {
@@ -62,8 +66,7 @@ impl<T, Source: PartialEq> Reloaded<T, Source> {
         let mut reading = self.reading.lock().await;
         let outcome = read.await.and_then(|source| {
             if reading.source.as_ref() != Some(&source) {
-                let value = Arc::new(parse(&source)?);
-                *self.value.write() = Some(value);
+                self.value.send_replace(Some(Arc::new(parse(&source)?)));
                 reading.source = Some(source);
                 tracing::info!("loaded {}", self.what);
             }

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::io;
 use std::path::Path;
+use std::time::Duration;
 
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
@@ -10,9 +11,11 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
 use tokio::net::TcpStream;
+use tokio::time::Instant;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use x509_parser::asn1_rs::ToDer;
+use x509_parser::certificate::X509Certificate;
 use x509_parser::x509::AttributeTypeAndValue;
 
 use super::POLL;
@@ -22,6 +25,13 @@ use super::reload::Reloaded;
 pub(super) struct Tls {
     config: TlsConfig,
     server: Reloaded<ServerConfig, Pem>,
+}
+
+/// What a client's certificate says.
+pub(super) struct Bearer {
+    pub(super) subject: String,
+    /// `None` if that is too far off for the clock.
+    pub(super) expires: Option<Instant>,
 }
 
 #[derive(PartialEq)]
@@ -55,12 +65,12 @@ impl Tls {
         }
     }
 
-    /// Shakes hands, and returns the subject of the client's certificate if it had to show one.
-    pub(super) async fn accept(&self, tcp: TcpStream) -> io::Result<(TlsStream<TcpStream>, Option<String>)> {
+    /// Shakes hands, and reads the client's certificate if it had to show one.
+    pub(super) async fn accept(&self, tcp: TcpStream) -> io::Result<(TlsStream<TcpStream>, Option<Bearer>)> {
         let server = self.server.get().ok_or_else(|| io::Error::other("the listener has no certificate"))?;
         let stream = TlsAcceptor::from(server).accept(tcp).await?;
-        let user = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).map(subject);
-        Ok((stream, user.transpose().map_err(io::Error::other)?))
+        let bearer = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).map(bearer);
+        Ok((stream, bearer.transpose().map_err(io::Error::other)?))
     }
 }
 
@@ -70,6 +80,12 @@ pub(super) fn provider() -> CryptoProvider {
 }
 
 pub(super) fn read_file(path: &Path) -> Result<Vec<u8>, String> {
+    // It may be a private key, which the error would quote.
+    if path.to_string_lossy().contains("-----BEGIN") {
+        return Err(
+            "a certificate or a key is given as PEM text: put it in a file, and give the file's path".to_owned()
+        );
+    }
     std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
 }
 
@@ -108,12 +124,18 @@ fn build(config: &TlsConfig, pem: &Pem) -> Result<ServerConfig, String> {
         .map_err(|error| format!("cannot use {} with {}: {error}", config.certificate.display(), config.key.display()))
 }
 
+fn bearer(certificate: &CertificateDer<'_>) -> Result<Bearer, String> {
+    let (_, parsed) = x509_parser::parse_x509_certificate(certificate).map_err(|error| error.to_string())?;
+    let left = parsed.validity().not_after.timestamp().saturating_sub(jiff::Timestamp::now().as_second());
+    let expires = Instant::now().checked_add(Duration::from_secs(left.try_into().unwrap_or(0)));
+    Ok(Bearer { subject: subject(&parsed)?, expires })
+}
+
 /// The subject as RFC 2253 writes it, which is Kafka's principal too. The parser's own rendering has another order and
 /// no escaping, so two different subjects could read the same.
-fn subject(certificate: &CertificateDer<'_>) -> Result<String, String> {
-    let (_, parsed) = x509_parser::parse_x509_certificate(certificate).map_err(|error| error.to_string())?;
+fn subject(certificate: &X509Certificate<'_>) -> Result<String, String> {
     let mut names = Vec::new();
-    for name in parsed.subject().iter_rdn() {
+    for name in certificate.subject().iter_rdn() {
         names.push(name.iter().map(attribute).collect::<Result<Vec<_>, _>>()?.join("+"));
     }
     names.reverse();
@@ -164,7 +186,7 @@ mod tests {
         let mut params = CertificateParams::default();
         params.distinguished_name = DistinguishedName::new();
         attributes.iter().for_each(|(kind, value)| params.distinguished_name.push(kind.clone(), *value));
-        subject(params.self_signed(&KeyPair::generate().unwrap()).unwrap().der())
+        bearer(params.self_signed(&KeyPair::generate().unwrap()).unwrap().der()).map(|bearer| bearer.subject)
     }
 
     #[test]

@@ -42,7 +42,12 @@ fn listing(mirror: &Mirror<DynamicObject>) -> Result<TopicListing, String> {
 pub(crate) fn user_object(object: &DynamicObject) -> UserObject {
     let user: Result<KafkaUser, _> = resources::parse(object);
     let created = resources::metadata(object).creation_timestamp.unwrap_or_default().into();
-    UserObject { name: object.name_any(), created, spec: user.map(|user| user.spec) }
+    UserObject {
+        name: object.name_any(),
+        uid: object.uid().unwrap_or_default(),
+        created,
+        spec: user.map(|user| user.spec),
+    }
 }
 
 fn label(kind: Kind, name: &str) -> String {

@@ -37,7 +37,7 @@ impl Kind {
     }
 
     /// Discovery, which needs no permission, stops offering `create` once a CRD is being deleted.
-    async fn is_defined(self, client: Client) -> Result<(), String> {
+    pub(crate) async fn is_defined(self, client: Client) -> Result<(), String> {
         let plural = self.resource().plural;
         let served = client.list_api_group_resources(API_VERSION).await.map_err(|error| describe(&error))?;
         let found = served.resources.iter().any(|kind| kind.name == plural && kind.verbs.contains(&"create".into()));

@@ -27,7 +27,12 @@ impl KafkaUser {
 
     pub(super) fn object(&self) -> UserObject {
         let created = self.metadata.creation_timestamp.unwrap_or_default().into();
-        UserObject { name: self.metadata.name.clone(), created, spec: Ok(self.spec.clone()) }
+        UserObject {
+            name: self.metadata.name.clone(),
+            uid: self.metadata.uid.clone(),
+            created,
+            spec: Ok(self.spec.clone()),
+        }
     }
 
     /// Puts what came of reconciling it into its status.

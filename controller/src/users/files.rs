@@ -4,9 +4,14 @@ use std::collections::BTreeSet;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tenure_journal::volume::Volume;
+use tenure_journal::{Layout, LogError};
 
 use super::acl::Acl;
 use super::scram::{Base64, Verifier};
+use super::spec::Password;
+use super::unquoted;
+use crate::turn::Turn;
 
 pub const CREDENTIALS: &str = "credentials.json";
 pub const ACLS: &str = "acls.json";
@@ -32,13 +37,56 @@ impl Default for Credentials {
 pub struct Credential {
     /// The KafkaUser that it came from.
     pub(super) resource: String,
+    /// That resource's. Format 1 did not record it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
     pub user: String,
     pub scram_sha512: Verifier,
+    /// The Secret that the spec names, if it names one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) password: Option<Password>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) spec_keys: Option<SpecKeys>,
+}
+
+/// How the keys in `spec.authentication.scram` stand.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum SpecKeys {
+    /// For as long as the Secret has the password of these keys, or with none, has no password.
+    InForce { secret: Option<Verifier> },
+    /// The Secret changed after these were set.
+    Ended(Verifier),
+}
+
+impl Credential {
+    pub(super) fn ended_keys(&self) -> Option<&Verifier> {
+        match &self.spec_keys {
+            Some(SpecKeys::Ended(keys)) => Some(keys),
+            Some(SpecKeys::InForce { .. }) | None => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Acls {
     pub users: Vec<Grants>,
+    /// Every user who has a KafkaUser. Format 1 did not record them.
+    pub identities: Option<Vec<Identity>>,
+    /// The users of deleted KafkaUsers that logged in with a certificate, which outlives them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub deleted_subjects: BTreeSet<String>,
+}
+
+/// Which KafkaUser a user is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Identity {
+    pub(super) resource: String,
+    pub uid: String,
+    pub user: String,
+    /// Whether it logs in with a certificate.
+    pub(super) certificate: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,6 +97,26 @@ pub struct Grants {
     pub acls: BTreeSet<Acl>,
 }
 
+/// The bytes of whichever of the two files exist.
+pub(super) struct Stored {
+    pub(super) credentials: Option<Vec<u8>>,
+    pub(super) acls: Option<Vec<u8>>,
+    /// Whether someone has a turn at them, and may yet replace them with what it read long ago.
+    pub(super) is_contested: bool,
+}
+
+impl Stored {
+    pub(super) fn read(volume: &dyn Volume, layout: &Layout) -> Result<Self, LogError> {
+        let folder = layout.cluster();
+        let present = volume.names(&folder)?;
+        let read = |name: &str| {
+            present.iter().any(|listed| listed == name).then(|| volume.read(&folder.join(name))).transpose()
+        };
+        let is_contested = present.iter().any(|listed| Turn::is_at(CREDENTIALS, listed) || Turn::is_at(ACLS, listed));
+        Ok(Self { credentials: read(CREDENTIALS)?, acls: read(ACLS)?, is_contested })
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
     version: u32,
@@ -57,11 +125,11 @@ struct Versioned<T> {
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
-    let Versioned { version, content: () } = serde_json::from_slice(bytes).map_err(|error| error.to_string())?;
+    let Versioned { version, content: () } = serde_json::from_slice(bytes).map_err(|error| unquoted(&error))?;
     if version != VERSION {
         return Err(format!("it has version {version}, and this build reads version {VERSION}"));
     }
-    serde_json::from_slice(bytes).map_err(|error| error.to_string())
+    serde_json::from_slice(bytes).map_err(|error| unquoted(&error))
 }
 
 pub(super) fn encode(content: &impl Serialize) -> Vec<u8> {

@@ -4,13 +4,21 @@
 //! [`Secrets`], into [`files`]. Brokers read only those files, so logins need neither the operator nor the catalog.
 
 pub mod acl;
+pub mod decoy;
 pub mod files;
+mod login;
 mod reconcile;
+mod recorded;
 pub mod scram;
 mod secrets;
 mod spec;
+mod status;
+mod unquoted;
 
-pub use reconcile::{Reconciler, UserObject, UserStatus};
+pub use reconcile::{Memory, Outcome, Reconciler};
+pub use recorded::recorded;
 pub(crate) use secrets::FileSecrets;
 pub use secrets::{PASSWORD_KEY, Secrets};
 pub use spec::{AuthenticationKind, SecretMetadata, UserSpec};
+pub use status::{UserObject, UserStatus};
+pub(crate) use unquoted::unquoted;

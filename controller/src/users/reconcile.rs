@@ -1,90 +1,97 @@
 //! From KafkaUsers and their passwords to `credentials.json` and `acls.json`.
+//!
+//! Any number of processes may believe that they are the one that reconciles. What one of them remembers of the
+//! KafkaUsers can be arbitrarily old, so it serves only to see that nothing needs writing. To write, a process takes a
+//! [`Turn`] at the files, and then reads the KafkaUsers and their Secrets afresh.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use ring::digest;
-use schemars::JsonSchema;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tenure_journal::ids::WallTime;
 use tenure_journal::volume::{Access, Volume};
-use tenure_journal::{During, Layout, LogError};
+use tenure_journal::{Layout, LogError};
 
-use super::files::{self, Acls, Credential, Credentials, Grants};
-use super::scram::{self, Base64, Verifier};
-use super::secrets::{PASSWORD_KEY, Secrets};
+use super::files::{self, Acls, Credential, Credentials, Grants, Identity, Stored};
+use super::login::{self, Derived};
+use super::scram::Verifier;
+use super::secrets::Secrets;
 use super::spec::{AuthenticationKind, UserSpec};
+use super::status::{UserObject, UserStatus};
+use crate::turn::Turn;
 
-/// One KafkaUser, as written.
-#[derive(Clone, Debug, PartialEq)]
-pub struct UserObject {
-    pub name: String,
-    pub created: WallTime,
-    /// The error says why the spec could not be read.
-    pub spec: Result<UserSpec, String>,
+pub type Outcome = Result<UserStatus, String>;
+
+/// Both methods take **every** KafkaUser, and give an outcome for each.
+pub struct Reconciler<'a> {
+    volume: &'a dyn Volume,
+    layout: &'a Layout,
+    memory: &'a mut Memory,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, serde::Deserialize, JsonSchema)]
-pub struct UserStatus {
-    /// The name that follows "User:" in the principal.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    username: Option<String>,
-    /// The Secret that holds the password.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    secret: Option<String>,
-    /// Parts of the spec that have no effect.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    notes: Vec<String>,
-}
-
-/// The one writer of both files. What it remembers only saves time: a new one writes the same bytes.
+/// What one process keeps from one pass to the next.
 #[derive(Default)]
-pub struct Reconciler {
-    /// By resource, a hash of the last password seen and its keys, since deriving those is slow on purpose.
-    derived: BTreeMap<String, (Vec<u8>, Verifier)>,
+pub struct Memory {
+    derived: Derived,
+    /// The files when they were last right. They stand in for one that is broken, so that no salt changes.
+    credentials: Credentials,
+    acls: Acls,
 }
 
-type Outcome = Result<UserStatus, String>;
+impl Memory {
+    /// The keys in this KafkaUser's spec that a newer password has ended. They are to be removed from it, or a backup
+    /// of the resource would bring them back.
+    pub fn ended_keys(&self, resource: &str) -> Option<&Verifier> {
+        let found = self.credentials.users.binary_search_by(|entry| entry.resource.as_str().cmp(resource));
+        self.credentials.users.get(found.ok()?)?.ended_keys()
+    }
+}
 
-impl Reconciler {
-    /// Brings both files into line with `users`, which must be **every** KafkaUser, and returns an outcome for each.
-    /// A file that is already right is left alone.
-    pub fn reconcile(
+impl<'a> Reconciler<'a> {
+    pub fn new(volume: &'a dyn Volume, layout: &'a Layout, memory: &'a mut Memory) -> Self {
+        Self { volume, layout, memory }
+    }
+
+    /// Changes nothing. It gives outcomes only if the files already agree with `users`, and nobody is about to write.
+    pub fn check(&mut self, users: &[UserObject], secrets: &dyn Secrets) -> Result<Option<Vec<Outcome>>, LogError> {
+        let stored = Stored::read(self.volume, self.layout)?;
+        let secrets = Untouched { secrets, is_wanted: Cell::new(false) };
+        let (credentials, acls, outcomes) = self.update(&stored, users, &secrets);
+        let is_right = stored.credentials == Some(files::encode(&credentials))
+            && stored.acls == Some(files::encode(&acls))
+            && !stored.is_contested
+            && !secrets.is_wanted.get();
+        Ok(is_right.then(|| {
+            (self.memory.credentials, self.memory.acls) = (credentials, acls);
+            outcomes
+        }))
+    }
+
+    pub fn take_turn(&self) -> Result<Turn<'a>, LogError> {
+        let both = [(files::ACLS, Access::CreateNew), (files::CREDENTIALS, Access::CreatePrivate)];
+        Turn::take(self.volume, &self.layout.cluster(), &both)
+    }
+
+    /// Brings both files into line with `users` and `secrets`, which must have been read since `turn` was taken. A file
+    /// that is already right is left alone.
+    pub fn write(
         &mut self,
-        volume: &dyn Volume,
-        layout: &Layout,
+        mut turn: Turn<'_>,
         users: &[UserObject],
         secrets: &dyn Secrets,
     ) -> Result<Vec<Outcome>, LogError> {
-        let folder = layout.cluster();
-        let present = volume.names(&folder)?;
-        let read = |name: &str| {
-            present.iter().any(|listed| listed == name).then(|| volume.read(&folder.join(name))).transpose()
-        };
-        let (old_credentials, old_acls) = (read(files::CREDENTIALS)?, read(files::ACLS)?);
-        let mut credentials: Credentials = salvage(files::CREDENTIALS, old_credentials.as_deref());
-        let mut acls: Acls = salvage(files::ACLS, old_acls.as_deref());
-
-        let listed: BTreeSet<&str> = users.iter().map(|user| user.name.as_str()).collect();
-        self.derived.retain(|resource, _| listed.contains(resource.as_str()));
-        for gone in credentials.users.iter().filter(|credential| !listed.contains(credential.resource.as_str())) {
-            if let Err(error) = secrets.release(&gone.resource) {
-                tracing::warn!(user = gone.resource, error, "cannot remove a deleted user's generated password");
-            }
-        }
-
-        let outcomes = self.update(&mut credentials, &mut acls, users, secrets);
-        // ACLs go first, so that a new user is bound by its denials from its first login.
-        for (name, access, old, new) in [
-            (files::ACLS, Access::CreateNew, old_acls, files::encode(&acls)),
-            (files::CREDENTIALS, Access::CreatePrivate, old_credentials, files::encode(&credentials)),
+        let stored = Stored::read(self.volume, self.layout)?;
+        let (credentials, acls, outcomes) = self.update(&stored, users, secrets);
+        // ACLs go first. They say who exists, so a password is worth nothing without the denials that go with it.
+        for (name, old, new) in [
+            (files::ACLS, stored.acls, files::encode(&acls)),
+            (files::CREDENTIALS, stored.credentials, files::encode(&credentials)),
         ] {
             if old.as_ref() != Some(&new) {
-                volume.create_folder(&folder).during("create", &folder)?;
-                volume.replace(&folder.join(name), access, &new)?;
+                turn.replace(name, &new)?;
                 tracing::info!(file = name, users = users.len(), "replaced");
             }
         }
+        (self.memory.credentials, self.memory.acls) = (credentials, acls);
         Ok(outcomes)
     }
 
@@ -92,125 +99,147 @@ impl Reconciler {
     /// and lifts no denial.
     fn update(
         &mut self,
-        credentials: &mut Credentials,
-        acls: &mut Acls,
+        stored: &Stored,
         users: &[UserObject],
         secrets: &dyn Secrets,
-    ) -> Vec<Outcome> {
-        let mut old_logins: BTreeMap<_, _> = credentials.users.drain(..).map(|c| (c.resource.clone(), c)).collect();
-        let mut old_grants: BTreeMap<_, _> = acls.users.drain(..).map(|g| (g.resource.clone(), g)).collect();
+    ) -> (Credentials, Acls, Vec<Outcome>) {
+        let mut credentials = salvage(files::CREDENTIALS, stored.credentials.as_deref(), &self.memory.credentials);
+        let mut acls = salvage(files::ACLS, stored.acls.as_deref(), &self.memory.acls);
+        let had_certificates = acls.identities.iter().flatten().filter(|identity| identity.certificate);
+        acls.deleted_subjects.extend(had_certificates.map(|identity| identity.user.clone()));
+        let mut histories = History::take_all(&mut credentials, &mut acls);
+
+        let listed: BTreeSet<&str> = users.iter().map(|user| user.name.as_str()).collect();
+        self.memory.derived.0.retain(|resource, _| listed.contains(resource.as_str()));
         let mut oldest_first: Vec<_> = users.iter().enumerate().collect();
         oldest_first.sort_by_key(|(_, user)| (user.created, &user.name));
 
-        let mut owners = BTreeMap::new();
-        let mut outcomes = BTreeMap::new();
-        for (index, UserObject { name: resource, spec, .. }) in oldest_first {
-            let (old_login, old_grant) = (old_logins.remove(resource), old_grants.remove(resource));
-            let spec = spec.as_ref().map_err(String::clone);
-            let user = match (&spec, &old_login) {
-                (Ok(spec), _) => Some(spec.user(resource)),
-                (Err(_), old) => old.as_ref().map(|old| old.user.clone()),
+        let (mut owners, mut outcomes, mut identities) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
+        for (index, object) in oldest_first {
+            let resource = &object.name;
+            let old = histories.remove(resource).unwrap_or_default().of(object);
+            let spec = object.spec.as_ref().map_err(String::clone);
+            let old_user = old.user().map(str::to_owned);
+            let Some(user) = spec.as_ref().map(|spec| spec.user(resource)).ok().or(old_user.clone()) else {
+                outcomes.insert(index, spec.map(|_| UserStatus::default()));
+                continue;
             };
-            if let Some(user) = &user {
-                let owner = *owners.entry(user.clone()).or_insert(resource);
-                if owner != resource {
-                    outcomes.insert(index, Err(format!("the older KafkaUser {owner} already is the user {user:?}")));
-                    continue;
-                }
+            let owner = *owners.entry(user.clone()).or_insert(resource);
+            if owner != resource {
+                outcomes.insert(index, Err(format!("the older KafkaUser {owner} already is the user {user:?}")));
+                continue;
             }
-            let user = user.unwrap_or_default();
 
-            let old_keys = old_login.as_ref().map(|old| &old.scram_sha512);
-            let login = spec.clone().and_then(|spec| self.login(resource, spec, old_keys, secrets));
-            credentials.users.extend(match &login {
-                Ok((keys, _)) => keys.clone().map(|scram_sha512| Credential {
-                    resource: resource.clone(),
-                    user: user.clone(),
-                    scram_sha512,
-                }),
-                Err(_) => old_login.filter(|old| old.user == user),
-            });
+            let derived = &mut self.memory.derived;
+            let login =
+                spec.clone().and_then(|spec| login::credential(object, spec, old.login.as_ref(), secrets, derived));
             let rules = spec.clone().and_then(UserSpec::acls);
-            acls.users.extend(match &rules {
-                Ok(rules) if rules.is_empty() => None,
-                Ok(rules) => Some(Grants { resource: resource.clone(), user: user.clone(), acls: rules.clone() }),
-                Err(_) => old_grant,
-            });
+            let outcome = rules
+                .clone()
+                .and(login.clone())
+                .and_then(|login| spec.clone().map(|spec| UserStatus::of(resource, spec, login.as_ref())));
+            outcomes.insert(index, outcome);
 
-            let notes = spec.map(notes).unwrap_or_default();
-            outcomes
-                .insert(index, rules.and(login).map(|(_, secret)| UserStatus { username: Some(user), secret, notes }));
+            // With no good rules to fall back on, a new user would have everyone's rights and none of its own denials.
+            let is_admitted = rules.is_ok() || old_user.as_ref() == Some(&user);
+            acls.users.extend(match rules {
+                Ok(rules) if rules.is_empty() => None,
+                Ok(rules) => Some(Grants { resource: resource.clone(), user: user.clone(), acls: rules }),
+                Err(_) => old.grants,
+            });
+            if is_admitted {
+                credentials.users.extend(login.unwrap_or(old.login.filter(|old| old.user == user)));
+                let certificate = match spec {
+                    Ok(spec) => spec.authentication_kind().is_some_and(AuthenticationKind::is_certificate),
+                    Err(_) => old.identity.is_some_and(|old| old.certificate),
+                };
+                acls.deleted_subjects.remove(&user);
+                identities.push(Identity { resource: resource.clone(), uid: object.uid.clone(), user, certificate });
+            }
         }
         credentials.users.sort_by(|a, b| a.resource.cmp(&b.resource));
         acls.users.sort_by(|a, b| a.resource.cmp(&b.resource));
-        outcomes.into_values().collect()
-    }
-
-    /// The user's keys, if it has a password, and the Secret that the password is in.
-    fn login(
-        &mut self,
-        resource: &str,
-        spec: &UserSpec,
-        old: Option<&Verifier>,
-        secrets: &dyn Secrets,
-    ) -> Result<(Option<Verifier>, Option<String>), String> {
-        spec.check_authentication()?;
-        let Some(login) = spec.authentication.as_ref().filter(|login| login.kind == AuthenticationKind::ScramSha512)
-        else {
-            return Ok((None, None));
-        };
-        if login.scram.is_some() {
-            return Ok((login.scram.clone(), None));
-        }
-        let own = login.password.as_ref().map(|password| &password.value_from.secret_key_ref);
-        let (secret, key) = own.map_or((resource, PASSWORD_KEY), |own| (&own.name, &own.key));
-        let mut password = secrets.read(secret, key)?;
-        if password.is_none() && own.is_none() {
-            secrets.create(resource, &String::from_utf8_lossy(&scram::letters(&Base64::random().0)))?;
-            password = secrets.read(secret, key)?;
-        }
-        let password = password
-            .filter(|password| !password.is_empty())
-            .ok_or_else(|| format!("there is no password under the key {key:?} of the Secret {secret:?}"))?;
-        Ok((Some(self.keys(resource, &password, old)), Some(secret.to_owned())))
-    }
-
-    /// Keeps the old salt for as long as the password is the same.
-    fn keys(&mut self, resource: &str, password: &[u8], old: Option<&Verifier>) -> Verifier {
-        let hash = digest::digest(&digest::SHA256, password).as_ref().to_vec();
-        let keys = match (self.derived.get(resource), old) {
-            (Some((known, keys)), Some(old)) if *known == hash && keys == old => old.clone(),
-            (_, Some(old)) if old.accepts_password(password) => old.clone(),
-            _ => Verifier::of_password(password),
-        };
-        self.derived.insert(resource.to_owned(), (hash, keys.clone()));
-        keys
+        identities.sort_by(|a, b| a.resource.cmp(&b.resource));
+        acls.identities = Some(identities);
+        (credentials, acls, outcomes.into_values().collect())
     }
 }
 
-/// The resources say all that a file should hold, so one that cannot be read is simply made again.
-fn salvage<T: DeserializeOwned + Default>(name: &str, bytes: Option<&[u8]>) -> T {
+/// What the two files hold for one resource name.
+#[derive(Default)]
+struct History {
+    identity: Option<Identity>,
+    grants: Option<Grants>,
+    login: Option<Credential>,
+}
+
+impl History {
+    fn take_all(credentials: &mut Credentials, acls: &mut Acls) -> BTreeMap<String, Self> {
+        let mut all = BTreeMap::<String, Self>::new();
+        for identity in acls.identities.take().into_iter().flatten() {
+            all.entry(identity.resource.clone()).or_default().identity.replace(identity);
+        }
+        for grants in acls.users.drain(..) {
+            all.entry(grants.resource.clone()).or_default().grants.replace(grants);
+        }
+        for login in credentials.users.drain(..) {
+            all.entry(login.resource.clone()).or_default().login.replace(login);
+        }
+        all
+    }
+
+    /// Less whatever belonged to a deleted namesake.
+    fn of(self, object: &UserObject) -> Self {
+        let login = self.login.filter(|login| login.uid.as_ref().is_none_or(|uid| *uid == object.uid));
+        match &self.identity {
+            Some(identity) if identity.uid != object.uid => Self { login, ..Self::default() },
+            _ => Self { login, ..self },
+        }
+    }
+
+    fn user(&self) -> Option<&str> {
+        let user = self.identity.as_ref().map(|identity| &identity.user);
+        let user = user.or(self.login.as_ref().map(|login| &login.user));
+        user.or(self.grants.as_ref().map(|grants| &grants.user)).map(String::as_str)
+    }
+}
+
+/// Reads Secrets, and only notes that one should be changed.
+struct Untouched<'a> {
+    secrets: &'a dyn Secrets,
+    is_wanted: Cell<bool>,
+}
+
+impl Untouched<'_> {
+    fn refuse(&self) -> Result<(), String> {
+        self.is_wanted.set(true);
+        Err("a Secret has to be written".to_owned())
+    }
+}
+
+impl Secrets for Untouched<'_> {
+    fn read(&self, secret: &str, key: &str) -> Result<Option<Vec<u8>>, String> {
+        self.secrets.read(secret, key)
+    }
+
+    fn is_inherited(&self, user: &UserObject) -> bool {
+        self.secrets.is_inherited(user)
+    }
+
+    fn create(&self, _: &str, _: &str) -> Result<(), String> {
+        self.refuse()
+    }
+
+    fn release(&self, _: &str) -> Result<(), String> {
+        self.refuse()
+    }
+}
+
+/// A file that is missing or cannot be read is made again.
+fn salvage<T: DeserializeOwned + Clone>(name: &str, bytes: Option<&[u8]>, last_good: &T) -> T {
     let decoded = bytes.map(files::decode).transpose();
-    decoded.inspect_err(|error| tracing::warn!(file = name, error, "rebuilding")).ok().flatten().unwrap_or_default()
-}
-
-fn notes(spec: &UserSpec) -> Vec<String> {
-    let login = spec.authentication.as_ref();
-    [
-        (spec.quotas.is_some(), "spec.quotas is not enforced"),
-        (
-            spec.authentication_kind() == Some(AuthenticationKind::Tls),
-            "Tenure issues no client certificates: get one with this subject from the listener's client CA",
-        ),
-        (
-            login.is_some_and(|login| login.scram.is_some() && login.password.is_some()),
-            "spec.authentication.scram is in force, and spec.authentication.password is not",
-        ),
-    ]
-    .into_iter()
-    .filter(|(applies, _)| *applies)
-    .map(|(_, note)| note.to_owned())
-    .collect()
+    let decoded = decoded.inspect_err(|error| tracing::warn!(file = name, error, "rebuilding"));
+    decoded.ok().flatten().unwrap_or_else(|| last_good.clone())
 }
 
 #[cfg(test)]

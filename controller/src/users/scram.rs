@@ -13,7 +13,10 @@ use subtle::ConstantTimeEq;
 
 const KEY_BYTES: usize = digest::SHA512_OUTPUT_LEN;
 /// Kafka's bounds. The lower one is also its default.
-const ITERATIONS: RangeInclusive<u32> = 4096..=16384;
+const ITERATIONS: RangeInclusive<u32> = USUAL_ITERATIONS..=16384;
+pub(super) const USUAL_ITERATIONS: u32 = 4096;
+/// The length of a generated password or salt.
+pub(super) const LETTERS: usize = 25;
 const SALT_BYTES: RangeInclusive<usize> = 1..=256;
 
 /// Bytes that are written as base64, and never printed.
@@ -31,10 +34,11 @@ impl Base64 {
 }
 
 impl TryFrom<String> for Base64 {
-    type Error = base64::DecodeError;
+    type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        BASE64_STANDARD.decode(text).map(Self)
+        // The decoder's own error shows a byte of the text.
+        BASE64_STANDARD.decode(text).map(Self).map_err(|_| "a salt or a key is not base64")
     }
 }
 
@@ -63,7 +67,7 @@ pub struct Verifier {
 impl Verifier {
     /// Derives keys with a fresh salt.
     pub fn of_password(password: &[u8]) -> Self {
-        Self::derive(password, letters(&Base64::random().0), *ITERATIONS.start())
+        Self::derive(password, letters(&Base64::random().0), USUAL_ITERATIONS)
     }
 
     /// What KIP-554 sends: the client has salted the password itself.
@@ -74,16 +78,10 @@ impl Verifier {
         Self::keys(salted, salt, iterations).checked()
     }
 
-    /// Stands in for a user who does not exist: the same for each name every time, and matched by no password.
-    pub fn decoy(key: &Base64, user: &str) -> Self {
-        let seed = sign(&key.0, user.as_bytes());
-        let unmatched = Base64(vec![0; KEY_BYTES]);
-        Self {
-            salt: Base64(letters(seed.as_ref())),
-            iterations: *ITERATIONS.start(),
-            stored_key: unmatched.clone(),
-            server_key: unmatched,
-        }
+    /// Keys that no password matches.
+    pub(super) fn unmatched(salt: Vec<u8>, iterations: u32) -> Self {
+        let zeros = Base64(vec![0; KEY_BYTES]);
+        Self { salt: Base64(salt), iterations, stored_key: zeros.clone(), server_key: zeros }
     }
 
     pub(super) fn checked(self) -> Result<Self, String> {
@@ -130,12 +128,11 @@ impl Verifier {
     }
 }
 
-fn sign(key: &[u8], message: &[u8]) -> hmac::Tag {
+pub(super) fn sign(key: &[u8], message: &[u8]) -> hmac::Tag {
     hmac::sign(&hmac::Key::new(hmac::HMAC_SHA512, key), message)
 }
 
-/// 25 digits and letters, which hold 129 bits. Kafka's Java tools make salts of this look, so the look of a salt does
-/// not tell their users from ours, or either from a decoy.
+/// Digits and letters that hold 129 bits, as in the salts of Kafka's Java tools.
 pub(super) fn letters(random: &[u8]) -> Vec<u8> {
-    random.iter().take(25).map(|byte| b"0123456789abcdefghijklmnopqrstuvwxyz"[usize::from(byte % 36)]).collect()
+    random.iter().take(LETTERS).map(|byte| b"0123456789abcdefghijklmnopqrstuvwxyz"[usize::from(byte % 36)]).collect()
 }

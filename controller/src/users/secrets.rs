@@ -6,6 +6,8 @@ use std::sync::Arc;
 use tenure_journal::volume::{Access, Volume};
 use tenure_journal::{During, Layout, LogError};
 
+use super::status::UserObject;
+
 /// The key under which a generated Secret, named after its KafkaUser, holds the password.
 pub const PASSWORD_KEY: &str = "password";
 
@@ -17,7 +19,10 @@ pub trait Secrets {
     /// Stores a generated password for the KafkaUser `resource`, unless its Secret exists.
     fn create(&self, resource: &str, password: &str) -> Result<(), String>;
 
-    /// The KafkaUser is gone, so a later namesake must not inherit the password that was generated for it.
+    /// Whether the Secret named after this KafkaUser was generated for an earlier one of the same name.
+    fn is_inherited(&self, user: &UserObject) -> bool;
+
+    /// Removes the Secret that was generated for a deleted KafkaUser, so that no namesake inherits its password.
     fn release(&self, resource: &str) -> Result<(), String>;
 }
 
@@ -52,7 +57,9 @@ impl FileSecrets {
     pub(crate) fn remove(&self, secret: &str) -> Result<bool, String> {
         let folder = self.folder.join(plain(secret)?);
         let remove = || {
-            let keys = self.volume.names(&folder)?;
+            let mut keys = self.volume.names(&folder)?;
+            // The mark goes last, or a crash could leave a generated password that passes for the user's own.
+            keys.sort_by_key(|key| key == Self::GENERATED);
             keys.iter().try_for_each(|key| self.volume.discard(&folder.join(key)))?;
             // NFS keeps a deleted file that is open under another name, and an empty folder does no harm.
             let _ = self.volume.remove_folder(&folder);
@@ -86,6 +93,11 @@ impl Secrets for FileSecrets {
             self.volume.publish(&folder.join(PASSWORD_KEY), Access::CreatePrivate, password.as_bytes()).map(drop)
         };
         create().map_err(|error: LogError| error.to_string())
+    }
+
+    /// Deleting a user releases its Secret there and then. One that is only missing from a lost catalog keeps it.
+    fn is_inherited(&self, _: &UserObject) -> bool {
+        false
     }
 
     fn release(&self, resource: &str) -> Result<(), String> {

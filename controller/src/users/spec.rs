@@ -6,10 +6,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 
 use super::acl::{Acl, CLUSTER_NAME, Host, Operation, Pattern, Permission, ResourceKind, WILDCARD};
 use super::scram::Verifier;
+use super::secrets::PASSWORD_KEY;
+use super::unquoted;
 
 /// A Kafka user: how it logs in, and what it may do.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,7 +24,7 @@ pub struct UserSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user_name: Option<String>,
     /// Leave it out for a user who logs in with an OAuth token.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "authentication", skip_serializing_if = "Option::is_none")]
     pub(super) authentication: Option<Authentication>,
     #[serde(skip_serializing_if = "Option::is_none")]
     authorization: Option<Authorization>,
@@ -55,18 +59,22 @@ pub enum AuthenticationKind {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
 pub(super) struct Password {
     pub(super) value_from: PasswordSource,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
 pub(super) struct PasswordSource {
     pub(super) secret_key_ref: SecretKey,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
 pub(super) struct SecretKey {
     pub(super) name: String,
     pub(super) key: String,
@@ -126,23 +134,54 @@ struct RuleResource {
 
 /// Labels and annotations for the generated Secret.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
 struct Template {
     #[serde(skip_serializing_if = "Option::is_none")]
     secret: Option<SecretTemplate>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
 struct SecretTemplate {
     #[serde(skip_serializing_if = "Option::is_none")]
     metadata: Option<SecretMetadata>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
 pub struct SecretMetadata {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub labels: Option<BTreeMap<String, String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub annotations: Option<BTreeMap<String, String>>,
+}
+
+/// People put passwords here by mistake, so no error quotes a value.
+fn authentication<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Authentication>, D::Error> {
+    let value = Value::deserialize(deserializer)?;
+    let password = &value["password"];
+    if !password.is_null() && !password["valueFrom"]["secretKeyRef"].is_object() {
+        let cure = "put the password in a Secret, and give its name and key in password.valueFrom.secretKeyRef";
+        return Err(D::Error::custom(format!("authentication.password cannot hold a password: {cure}")));
+    }
+    Option::deserialize(&value).map_err(|error| D::Error::custom(format!("in authentication, {}", unquoted(&error))))
+}
+
+impl Authentication {
+    /// The name and key of the Secret that holds, or would hold, the password of the KafkaUser `resource`.
+    pub(super) fn secret<'a>(&'a self, resource: &'a str) -> (&'a str, &'a str) {
+        let own = self.password.as_ref().map(|password| &password.value_from.secret_key_ref);
+        own.map_or((resource, PASSWORD_KEY), |own| (&own.name, &own.key))
+    }
+}
+
+impl AuthenticationKind {
+    pub(super) fn is_certificate(self) -> bool {
+        matches!(self, Self::Tls | Self::TlsExternal)
+    }
 }
 
 impl Rule {
@@ -176,7 +215,7 @@ impl UserSpec {
     pub fn user(&self, resource: &str) -> String {
         match (&self.user_name, self.authentication_kind()) {
             (Some(name), _) => name.clone(),
-            (None, Some(AuthenticationKind::Tls | AuthenticationKind::TlsExternal)) => format!("CN={resource}"),
+            (None, Some(kind)) if kind.is_certificate() => format!("CN={resource}"),
             (None, _) => resource.to_owned(),
         }
     }
@@ -259,6 +298,13 @@ impl UserSpec {
         let password = self.authentication.take().and_then(|authentication| authentication.password);
         self.authentication =
             keys.map(|keys| Authentication { kind: AuthenticationKind::ScramSha512, password, scram: Some(keys) });
+    }
+
+    /// Leaves the password to the Secret, unless other keys have been set since these.
+    pub fn remove_keys(&mut self, keys: &Verifier) {
+        if let Some(authentication) = &mut self.authentication {
+            authentication.scram.take_if(|held| held == keys);
+        }
     }
 }
 

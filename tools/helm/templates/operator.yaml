@@ -28,12 +28,12 @@ spec:
 ---
 {{ include "tenure.account" $operator }}
 rules:
-  - {apiGroups: [kafka.tenure.dev], resources: [kafkatopics], verbs: [list, watch, patch]}
-  - {apiGroups: [kafka.tenure.dev], resources: [kafkausers, kafkaclusters], verbs: [list, watch]}
+  - {apiGroups: [kafka.tenure.dev], resources: [kafkatopics, kafkausers], verbs: [list, watch, patch]}
+  - {apiGroups: [kafka.tenure.dev], resources: [kafkaclusters], verbs: [list, watch]}
   - apiGroups: [kafka.tenure.dev]
     resources: [kafkatopics/status, kafkausers/status, kafkaclusters/status]
     verbs: [update]
-  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create]}
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [""], resources: [services], verbs: [list, create, patch, delete]}
   - {apiGroups: [cert-manager.io], resources: [certificates], verbs: [list, create, patch, delete]}
   - {apiGroups: [gateway.networking.k8s.io], resources: [tlsroutes], verbs: [list, create, patch, delete]}

@@ -53,7 +53,7 @@ pub(super) async fn fetch(cx: Context, request: FetchRequest) -> FetchResponse {
     if request.session_epoch > 0 {
         return FetchResponse::default().with_error_code(ResponseError::FetchSessionIdNotFound.code());
     }
-    let deadline = Instant::now() + Duration::from_millis(size(request.max_wait_ms) as u64);
+    let deadline = cx.within_session(Instant::now() + Duration::from_millis(size(request.max_wait_ms) as u64));
     let at = |asked: &FetchPartition| (asked.partition, asked.current_leader_epoch);
     let asked =
         request.topics.iter().map(|topic| (named(cx.version, topic), topic.partitions.iter().map(at).collect()));

@@ -36,9 +36,7 @@ impl Edit {
         match &self.change {
             Change::Grant(acl) => has(acl),
             Change::Revoke(acl) => !has(acl),
-            Change::Scram(keys) => {
-                security.passwords.get().is_some_and(|all| all.users.get(&self.user) == keys.as_ref())
-            }
+            Change::Scram(keys) => security.passwords.get().is_some_and(|all| all.keys(&self.user) == keys.as_ref()),
         }
     }
 }
@@ -160,10 +158,11 @@ async fn wait_for_operator(cx: &Context, edits: &[Outcome<Edit>]) {
     let in_force = async {
         while let Some(edit) = pending() {
             tokio::time::sleep(Duration::from_millis(100)).await;
-            match edit.change {
-                Change::Scram(_) => refresh_passwords(node).await,
-                Change::Grant(_) | Change::Revoke(_) => refresh_acls(node).await,
+            if matches!(edit.change, Change::Scram(_)) {
+                refresh_passwords(node).await;
             }
+            // A new user's password works only once the ACLs know of the user.
+            refresh_acls(node).await;
         }
     };
     if tokio::time::timeout(OPERATOR_WAIT, in_force).await.is_err() {

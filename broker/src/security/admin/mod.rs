@@ -9,7 +9,7 @@ use kafka_protocol::messages::{ApiKey, DescribeClientQuotasRequest, DescribeClie
 use super::{Operation, Resource};
 use crate::api::{Api, Context, ResourceType, Rule, require, status};
 
-pub(crate) fn apis() -> Vec<Api> {
+pub(super) fn apis() -> Vec<Api> {
     use {Operation::*, ResourceType::Cluster, Rule::Needs};
     vec![
         Api::new(ApiKey::DescribeAcls, 1..=3, Needs(&[(Describe, Cluster)]), acls::describe),

@@ -51,8 +51,10 @@ pub(super) async fn describe(
     let found = once_each(asked.into_iter().map(|user| (user, known.get(user).ok_or_else(missing))));
     let results = found.into_iter().map(|(user, keys)| {
         let (code, message) = status(&keys);
-        let info = keys.map(|keys| {
-            CredentialInfo::default().with_mechanism(SHA_512).with_iterations(keys.iterations.cast_signed())
+        let info = keys.map(|entry| {
+            CredentialInfo::default()
+                .with_mechanism(SHA_512)
+                .with_iterations(entry.scram_sha512.iterations.cast_signed())
         });
         DescribeUserScramCredentialsResult::default()
             .with_user(text(user))

@@ -1,80 +1,142 @@
 //! KafkaUsers: their Secrets, `credentials.json`, `acls.json` and their status.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{DynamicObject, ObjectMeta};
+use kube::api::{DeleteParams, DynamicObject, ListParams, ObjectMeta, Patch, Preconditions};
 use kube::runtime::watcher;
-use kube::{Api, Resource};
+use kube::{Api, Resource, ResourceExt};
+use serde_json::json;
 use tenure_controller::catalog::KafkaUser;
-use tenure_controller::catalog::resource::is_object_name;
-use tenure_controller::users::{PASSWORD_KEY, Reconciler, Secrets, UserSpec, UserStatus};
+use tenure_controller::catalog::resource::{GROUP, is_object_name};
+use tenure_controller::users::{Memory, Outcome, PASSWORD_KEY, Reconciler, Secrets, UserObject, UserSpec, UserStatus};
 use tenure_journal::Layout;
 use tenure_journal::volume::Volume;
 
 use crate::catalog;
 use crate::connection::{Connection, answered, describe};
 use crate::resources::{self, Kind, OPERATOR_MANAGER};
-use crate::watch::{self, Mirror};
+use crate::watch;
 
 const POLL: Duration = Duration::from_millis(100);
 /// How soon it looks again when nothing has changed, which also restores a file that was edited or deleted.
-const RETRY: Duration = Duration::from_secs(5);
+const RECHECK: Duration = Duration::from_secs(5);
+/// How soon it tries again after a failure, since a revocation may be waiting.
+const RETRY: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(5);
 const WRITES_AT_ONCE: usize = 8;
+/// Helm keeps whole releases in Secrets, which are large and hold no user's password.
+const NOT_HELMS: &str = "type!=helm.sh/release.v1";
+
+type ByName<K> = BTreeMap<String, Arc<K>>;
 
 /// It blocks on the volume, so it has a thread of its own.
 pub(super) fn run(connection: &Connection, volume: &dyn Volume, layout: &Layout) {
-    let api = Api::<Secret>::namespaced(connection.client.clone(), &connection.namespace);
+    let operator = Operator {
+        connection,
+        volume,
+        layout,
+        users: Kind::User.api(&connection.client, &connection.namespace),
+        secrets: Api::namespaced(connection.client.clone(), &connection.namespace),
+    };
     let mut users = Kind::User.mirror(&connection.client, &connection.namespace);
-    // Helm keeps whole releases in Secrets, which are large and hold no user's password.
-    let mut secrets = watch::mirror(api.clone(), watcher::Config::default().fields("type!=helm.sh/release.v1"));
-    let mut reconciler = Reconciler::default();
+    let mut secrets = watch::mirror(operator.secrets.clone(), watcher::Config::default().fields(NOT_HELMS));
+    let mut memory = Memory::default();
     let mut due = Instant::now();
     loop {
         thread::sleep(POLL);
         if Instant::now() < due && !users.has_changed().unwrap_or(false) && !secrets.has_changed().unwrap_or(false) {
             continue;
         }
-        let known = secrets.borrow_and_update().clone().filter(|mirror| mirror.is_live);
-        // Only a complete list may reach the files, since whoever it lacks is locked out.
+        let secrets = secrets.borrow_and_update().clone().filter(|mirror| mirror.is_live);
         let users = users.borrow_and_update().clone().filter(|mirror| mirror.is_live);
-        if let Some(users) = users {
-            let pass = Pass { connection, api: &api, users: &users, known };
-            if let Err(problem) = pass.reconcile(&mut reconciler, volume, layout) {
-                tracing::warn!("cannot reconcile KafkaUsers: {problem}");
-            }
+        let outcome = users.map_or(Ok(()), |users| {
+            let watched = secrets.map(|secrets| Snapshot {
+                operator: &operator,
+                users: users.objects.clone(),
+                secrets: Ok(RefCell::new(secrets.objects.clone())),
+            });
+            operator.reconcile(&mut memory, watched)
+        });
+        if let Err(problem) = &outcome {
+            tracing::warn!("cannot reconcile KafkaUsers: {problem}");
         }
-        due = Instant::now() + RETRY;
+        due = Instant::now() + if outcome.is_ok() { RECHECK } else { RETRY };
     }
 }
 
-struct Pass<'a> {
+struct Operator<'a> {
     connection: &'a Connection,
-    api: &'a Api<Secret>,
-    users: &'a Mirror<DynamicObject>,
-    known: Option<Arc<Mirror<Secret>>>,
+    volume: &'a dyn Volume,
+    layout: &'a Layout,
+    users: Api<DynamicObject>,
+    secrets: Api<Secret>,
 }
 
-impl Pass<'_> {
-    fn reconcile(&self, reconciler: &mut Reconciler, volume: &dyn Volume, layout: &Layout) -> Result<(), String> {
-        let listed: Vec<_> = self.users.objects.values().map(|object| catalog::user_object(object)).collect();
-        let outcomes = reconciler.reconcile(volume, layout, &listed, self).map_err(|error| error.to_string())?;
+/// Every KafkaUser, since whoever it lacks is locked out, and the Secrets.
+struct Snapshot<'a> {
+    operator: &'a Operator<'a>,
+    users: ByName<DynamicObject>,
+    /// If they cannot be listed, passwords stay as they are, and users can still be deleted.
+    secrets: Result<RefCell<ByName<Secret>>, String>,
+}
 
-        let api = Kind::User.api(&self.connection.client, &self.connection.namespace);
-        let writes = self.users.objects.values().zip(outcomes).map(|(object, outcome)| {
+impl Operator<'_> {
+    /// A watch can be silent for long after its node was cut off, so nothing is written from what it shows.
+    fn reconcile(&self, memory: &mut Memory, watched: Option<Snapshot<'_>>) -> Result<(), String> {
+        let mut reconciler = Reconciler::new(self.volume, self.layout, memory);
+        if let Some(watched) = watched
+            && let Some(outcomes) = reconciler.check(&watched.objects(), &watched).map_err(|error| error.to_string())?
+        {
+            return self.report(&watched, outcomes, memory);
+        }
+        let turn = reconciler.take_turn().map_err(|error| error.to_string())?;
+        let listed = self.list()?;
+        let outcomes = reconciler.write(turn, &listed.objects(), &listed).map_err(|error| error.to_string())?;
+        self.report(&listed, outcomes, memory)
+    }
+
+    /// Secrets come first, so that one whose owner is not among the users is known to have outlived it.
+    fn list(&self) -> Result<Snapshot<'_>, String> {
+        fn by_name<K: Resource>(objects: Vec<K>) -> ByName<K> {
+            objects.into_iter().map(|object| (object.name_any(), Arc::new(object))).collect()
+        }
+        let secrets = self.call(self.secrets.list(&ListParams::default().fields(NOT_HELMS)));
+        let secrets = secrets.map_err(|why| format!("cannot list Secrets: {why}"));
+        let users = self.call(self.users.list(&ListParams::default()))?;
+        self.connection.wait(PATIENCE, Kind::User.is_defined(self.connection.client.clone()))??;
+        let secrets = secrets.map(|secrets| RefCell::new(by_name(secrets.items)));
+        Ok(Snapshot { operator: self, users: by_name(users.items), secrets })
+    }
+
+    fn report(&self, snapshot: &Snapshot<'_>, outcomes: Vec<Outcome>, memory: &Memory) -> Result<(), String> {
+        let writes = snapshot.users.iter().zip(outcomes).map(|((name, object), outcome)| async move {
+            let has_ended_keys = outcome.is_ok() && memory.ended_keys(name).is_some();
             // The spec may be the very thing that cannot be read.
-            let found = resources::parse::<serde_json::Value, UserStatus>(object).unwrap_or_default();
-            let mut user = KafkaUser { metadata: found.metadata, status: found.status, spec: UserSpec::default() };
+            let status = serde::Deserialize::deserialize(&object.data["status"]).unwrap_or_default();
+            let mut user = KafkaUser { metadata: resources::metadata(object), status, spec: UserSpec::default() };
             user.conclude(outcome);
-            resources::write_status(&api, object, user.status)
+            resources::write_status(&self.users, object, user.status).await?;
+            if has_ended_keys { self.remove_keys(object).await } else { Ok(()) }
         });
         let written: Vec<_> =
             self.connection.runtime.block_on(stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).collect());
         written.into_iter().collect()
+    }
+
+    /// If the object has changed meanwhile, be it only in its status, its watch brings another pass.
+    async fn remove_keys(&self, object: &DynamicObject) -> Result<(), String> {
+        let metadata = json!({"resourceVersion": object.resource_version()});
+        let patch = Patch::Merge(json!({"metadata": metadata, "spec": {"authentication": {"scram": null}}}));
+        match self.users.patch(&object.name_any(), &resources::patched_by(OPERATOR_MANAGER), &patch).await {
+            Err(error) if !answered(&error, 409) && !answered(&error, 404) => Err(describe(&error)),
+            _ => Ok(()),
+        }
     }
 
     fn call<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, String> {
@@ -82,22 +144,29 @@ impl Pass<'_> {
     }
 }
 
-impl Secrets for Pass<'_> {
+impl Snapshot<'_> {
+    fn objects(&self) -> Vec<UserObject> {
+        self.users.values().map(|object| catalog::user_object(object)).collect()
+    }
+
+    fn secret(&self, name: &str) -> Result<Option<Arc<Secret>>, String> {
+        Ok(self.secrets.as_ref()?.borrow().get(name).cloned())
+    }
+}
+
+impl Secrets for Snapshot<'_> {
     fn read(&self, name: &str, key: &str) -> Result<Option<Vec<u8>>, String> {
-        let secret = match self.known.as_ref().and_then(|known| known.objects.get(name)) {
-            Some(secret) => Some(Secret::clone(secret)),
-            None if !is_object_name(name) => return Err(format!("{name:?} is not a valid name for a Secret")),
-            // It may have been created a moment ago.
-            None => self.call(self.api.get_opt(name)).map_err(|why| format!("cannot read the Secret {name}: {why}"))?,
-        };
-        Ok(secret.and_then(|secret| secret.data?.remove(key)).map(|bytes| bytes.0))
+        if !is_object_name(name) {
+            return Err(format!("{name:?} is not a valid name for a Secret"));
+        }
+        Ok(self.secret(name)?.and_then(|secret| Some(secret.data.as_ref()?.get(key)?.0.clone())))
     }
 
     fn create(&self, resource: &str, password: &str) -> Result<(), String> {
-        let owner = self.users.objects.get(resource).ok_or("the KafkaUser has gone")?;
+        let owner = self.users.get(resource).ok_or("the KafkaUser has gone")?;
         let spec = resources::parse::<UserSpec, UserStatus>(owner)?.spec;
         let template = spec.secret_metadata().cloned().unwrap_or_default();
-        let user = serde_json::json!(spec.user(resource));
+        let user = json!(spec.user(resource));
         let jaas = format!(
             "org.apache.kafka.common.security.scram.ScramLoginModule required username={user} password=\"{password}\";"
         );
@@ -112,17 +181,45 @@ impl Secrets for Pass<'_> {
             string_data: Some([(PASSWORD_KEY.into(), password.into()), ("sasl.jaas.config".into(), jaas)].into()),
             ..Secret::default()
         };
+        let api = &self.operator.secrets;
         let create = async {
-            match self.api.create(&resources::written_by(OPERATOR_MANAGER), &secret).await {
-                Err(error) if !answered(&error, 409) => Err(error),
-                _ => Ok(()),
+            match api.create(&resources::written_by(OPERATOR_MANAGER), &secret).await {
+                Err(error) if answered(&error, 409) => api.get(resource).await,
+                created => created,
             }
         };
-        self.call(create).map_err(|why| format!("cannot create the Secret {resource}: {why}"))
+        let created =
+            self.operator.call(create).map_err(|why| format!("cannot create the Secret {resource}: {why}"))?;
+        self.secrets.as_ref()?.borrow_mut().insert(resource.to_owned(), Arc::new(created));
+        Ok(())
     }
 
-    /// Kubernetes deletes the Secret with its owner.
-    fn release(&self, _: &str) -> Result<(), String> {
+    /// Kubernetes deletes a Secret with its owner, but only some time after.
+    fn is_inherited(&self, user: &UserObject) -> bool {
+        let Ok(Some(secret)) = self.secret(&user.name) else { return false };
+        let is_ours = |api_version: &str| api_version.split('/').next() == Some(GROUP);
+        let owners = secret.owner_references().iter();
+        let mut namesakes =
+            owners.filter(|it| is_ours(&it.api_version) && it.kind == "KafkaUser" && it.name == user.name);
+        namesakes.clone().next().is_some() && namesakes.all(|owner| owner.uid != user.uid)
+    }
+
+    fn release(&self, resource: &str) -> Result<(), String> {
+        let Some(secret) = self.secret(resource)? else { return Ok(()) };
+        let preconditions = Some(Preconditions { uid: secret.uid(), resource_version: secret.resource_version() });
+        let params = DeleteParams { preconditions, ..DeleteParams::default() };
+        // A finalizer keeps it for a while, and it must not be read meanwhile.
+        let delete = async {
+            match self.operator.secrets.delete(resource, &params).await {
+                Err(error) if answered(&error, 404) => Ok(true),
+                deleted => deleted.map(|left| left.is_right()),
+            }
+        };
+        let failed = |why: &str| format!("cannot delete the Secret {resource} of an earlier KafkaUser: {why}");
+        if !self.operator.call(delete).map_err(|why| failed(&why))? {
+            return Err(failed("it has a finalizer"));
+        }
+        self.secrets.as_ref()?.borrow_mut().remove(resource);
         Ok(())
     }
 }

@@ -11,7 +11,7 @@ use self::object::{Body, Object};
 use super::file::stamp;
 use super::{CatalogError, FileCatalog};
 use crate::topics::{self, Rules, Verdict};
-use crate::users::FileSecrets;
+use crate::users::{FileSecrets, Secrets};
 
 const MANAGER: &str = "tenure-apply";
 
@@ -110,8 +110,15 @@ impl Manifest {
                 }
                 lines.push(format!("{object} deleted"));
             }
-            for object in self.objects.iter().filter(|object| matches!(object.body, Body::Secret(_))) {
-                secrets.remove(&object.name).map_err(CatalogError::Unavailable)?;
+            for object in &self.objects {
+                match object.body {
+                    Body::Topic(_) => continue,
+                    // Here and now, since a namesake may be applied before the controller sees that this one has gone.
+                    Body::User(_) => secrets.release(&object.name),
+                    Body::Secret(_) => secrets.remove(&object.name).map(drop),
+                }
+                .map_err(CatalogError::Unavailable)?;
+                contents.revision = catalog.volume.random_id();
             }
             Ok(lines)
         })

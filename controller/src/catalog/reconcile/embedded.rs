@@ -13,9 +13,9 @@ use super::Topics;
 use crate::Chore;
 use crate::catalog::file::Contents;
 use crate::catalog::resource::Resource;
-use crate::catalog::{CatalogError, FileCatalog, KafkaUser};
+use crate::catalog::{CatalogError, FileCatalog};
 use crate::topics::Rules;
-use crate::users::{self, FileSecrets};
+use crate::users;
 
 /// The operator's work against the embedded catalog, for the controller to do.
 pub fn embedded(volume: Arc<dyn Volume>, layout: Layout, rules: Rules) -> Chore {
@@ -33,7 +33,7 @@ pub fn embedded(volume: Arc<dyn Volume>, layout: Layout, rules: Rules) -> Chore 
 struct Embedded {
     catalog: FileCatalog,
     topics: Topics,
-    users: users::Reconciler,
+    users: users::Memory,
     head: Vec<u8>,
     contents: Option<Contents>,
     /// The state last reconciled with, and how many calls since have found nothing new.
@@ -48,7 +48,7 @@ impl Embedded {
         Self {
             catalog: FileCatalog::new(volume.clone(), layout.clone()),
             topics: Topics::new(volume, layout, rules),
-            users: users::Reconciler::default(),
+            users: users::Memory::default(),
             head: Vec::new(),
             contents: None,
             settled: None,
@@ -79,18 +79,7 @@ impl Embedded {
             }
             None => &empty,
         };
-        let objects: Vec<_> = contents.users.values().map(KafkaUser::object).collect();
-        let secrets = FileSecrets::new(volume.clone(), layout);
-        let outcomes = self.users.reconcile(&**volume, layout, &objects, &secrets).map_err(unavailable)?;
-        let changed = |(user, outcome): (&KafkaUser, Result<_, String>)| {
-            let mut concluded = user.clone();
-            concluded.conclude(outcome.clone());
-            if let (Err(problem), true) = (outcome, concluded != *user) {
-                tracing::warn!("KafkaUser {} is not ready: {problem}", user.metadata.name);
-            }
-            (concluded != *user).then_some(concluded)
-        };
-        let users: Vec<_> = contents.users.values().zip(outcomes).filter_map(changed).collect();
+        let users = super::users::reconcile(&self.catalog, &mut self.users, contents.users.values())?;
         let topics = self.topics.reconcile(state, &contents.topics.values().collect::<Vec<_>>());
         if users.is_empty() && topics.is_empty() {
             return Ok(());

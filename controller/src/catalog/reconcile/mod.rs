@@ -4,6 +4,7 @@
 
 mod embedded;
 mod topics;
+mod users;
 
 pub use embedded::embedded;
 pub(crate) use topics::CONFIG_FILE;

@@ -2,15 +2,34 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
+use tenure_journal::ids::WallTime;
 use tenure_journal::volume::RealVolume;
 
 use super::*;
-use crate::users::FileSecrets;
+use crate::users::{FileSecrets, PASSWORD_KEY, recorded};
 
 const GENERATED: &str = "{authentication: {type: scram-sha-512}, \
     authorization: {acls: [{resource: {type: topic, name: orders}, operation: Read}]}}";
 const OWN_SECRET: &str =
     "authentication: {type: scram-sha-512, password: {valueFrom: {secretKeyRef: {name: vault, key: bob}}}}";
+
+/// Users are created in the order given. `bob#2` is a later resource named `bob`.
+fn objects(users: &[(&str, &str)]) -> Vec<UserObject> {
+    let object = |(created, (uid, yaml)): (_, &(&str, &str))| UserObject {
+        name: uid.split('#').next().unwrap().to_owned(),
+        uid: (*uid).to_owned(),
+        created: WallTime(created),
+        spec: serde_saphyr::from_str(yaml).map_err(|error| error.to_string()),
+    };
+    (0..).zip(users).map(object).collect()
+}
+
+/// The same spec after AlterUserScramCredentials.
+fn altered(yaml: &str, password: &str) -> String {
+    let mut spec: UserSpec = serde_saphyr::from_str(yaml).unwrap();
+    spec.set_scram(Some(Verifier::of_password(password.as_bytes())));
+    serde_json::to_string(&spec).unwrap()
+}
 
 struct Site {
     layout: Layout,
@@ -27,17 +46,19 @@ impl Site {
         Self { secrets: FileSecrets::new(volume.clone(), &layout), layout, volume, _folder: folder }
     }
 
-    /// Users are created in the order given.
+    /// With no memory of any earlier pass.
     fn reconcile(&self, users: &[(&str, &str)]) -> Vec<Outcome> {
-        let objects: Vec<_> = (0..)
-            .zip(users)
-            .map(|(created, (name, yaml))| UserObject {
-                name: (*name).to_owned(),
-                created: WallTime(created),
-                spec: serde_saphyr::from_str(yaml).map_err(|error| error.to_string()),
-            })
-            .collect();
-        Reconciler::default().reconcile(&*self.volume, &self.layout, &objects, &self.secrets).unwrap()
+        self.reconcile_with(&mut Memory::default(), &objects(users))
+    }
+
+    fn reconcile_with(&self, memory: &mut Memory, users: &[UserObject]) -> Vec<Outcome> {
+        let mut reconciler = Reconciler::new(&*self.volume, &self.layout, memory);
+        let outcomes = reconciler.check(users, &self.secrets).unwrap();
+        outcomes.unwrap_or_else(|| reconciler.write(reconciler.take_turn().unwrap(), users, &self.secrets).unwrap())
+    }
+
+    fn contents(&self) -> [String; 2] {
+        [files::CREDENTIALS, files::ACLS].map(|name| fs::read_to_string(self.layout.cluster().join(name)).unwrap())
     }
 
     fn file<T: DeserializeOwned>(&self, name: &str) -> T {
@@ -100,7 +121,7 @@ fn a_bad_resource_keeps_what_it_had_and_blocks_no_other() {
         assert!(outcomes[3].as_ref().unwrap_err().contains("older KafkaUser alice"));
         assert!(site.logs_in("alice", &site.password("alice")) && site.logs_in("carol", &site.password("carol")));
         assert_eq!(site.file::<Credentials>(files::CREDENTIALS).users.len(), 2);
-        assert_eq!(site.file::<Acls>(files::ACLS), granted);
+        assert_eq!(site.file::<Acls>(files::ACLS).users, granted.users);
     }
 }
 
@@ -111,12 +132,144 @@ fn a_deleted_user_loses_everything_but_a_secret_of_its_own() {
     site.reconcile(&[("alice", GENERATED), ("bob", GENERATED)]);
     let first = site.password("alice");
 
+    ["alice", "bob"].iter().for_each(|user| site.secrets.release(user).unwrap());
     site.reconcile(&[]);
     assert!(site.file::<Credentials>(files::CREDENTIALS).users.is_empty());
     assert!(site.file::<Acls>(files::ACLS).users.is_empty());
 
     site.reconcile(&[("alice", GENERATED), ("bob", GENERATED)]);
     assert!(!site.logs_in("alice", &first) && site.logs_in("bob", b"mine"));
+}
+
+#[test]
+fn a_namesake_inherits_no_password_and_no_right_even_if_it_has_a_mistake() {
+    let site = Site::new();
+    site.secrets.store("vault", "bob", b"first").unwrap();
+    site.reconcile(&[("alice", GENERATED), ("bob", OWN_SECRET)]);
+    site.secrets.remove("vault").unwrap();
+    site.reconcile(&[("alice#2", "authentication: {type: scram}"), ("bob#2", OWN_SECRET)]);
+    assert!(site.file::<Credentials>(files::CREDENTIALS).users.is_empty());
+    assert!(site.file::<Acls>(files::ACLS).users.is_empty());
+}
+
+#[test]
+fn a_new_user_cannot_log_in_until_its_denials_are_in_force() {
+    let site = Site::new();
+    let denied = |host| GENERATED.replace("operation: Read", &format!("operation: Read, type: deny, host: {host}"));
+    assert!(site.reconcile(&[("alice", &denied("db.example"))])[0].is_err());
+    assert!(!site.logs_in("alice", &site.password("alice")));
+    site.reconcile(&[("alice", &denied("10.0.0.1"))]);
+    assert!(site.logs_in("alice", &site.password("alice")));
+}
+
+#[test]
+fn a_deleted_users_subject_is_barred_until_it_has_a_good_resource_again() {
+    let site = Site::new();
+    let barred = |users: &[(&str, &str)]| {
+        site.reconcile(users);
+        Vec::from_iter(site.file::<Acls>(files::ACLS).deleted_subjects)
+    };
+    let (certificate, typo) = ("authentication: {type: tls}", "authentication: {typ: tls}");
+    assert!(barred(&[("carol", certificate), ("dave", "{}")]).is_empty());
+    assert!(barred(&[("carol", typo)]).is_empty());
+    assert_eq!(barred(&[]), ["CN=carol"]);
+    assert_eq!(barred(&[("carol#2", typo)]), ["CN=carol"]);
+    assert!(barred(&[("carol#2", certificate)]).is_empty());
+}
+
+#[test]
+fn whichever_password_changed_last_is_in_force() {
+    let site = Site::new();
+    site.secrets.store("vault", "bob", b"stored").unwrap();
+    site.reconcile(&[("alice", GENERATED), ("bob", OWN_SECRET)]);
+    let generated = site.password("alice");
+
+    let specs = [GENERATED, OWN_SECRET, GENERATED].map(|yaml| altered(yaml, "set"));
+    let users = [("alice", &*specs[0]), ("bob", &specs[1]), ("erin", &specs[2])];
+    let notes = |outcomes: Vec<Outcome>| outcomes.into_iter().map(|outcome| outcome.unwrap().notes.concat());
+    for _ in 0..2 {
+        assert!(notes(site.reconcile(&users)).all(|note| note.contains("is the password until the Secret")));
+        assert!(users.iter().all(|(user, _)| site.logs_in(user, b"set")) && !site.logs_in("alice", &generated));
+        site.secrets.remove("vault").unwrap();
+    }
+
+    site.secrets.remove("alice").unwrap();
+    site.secrets.store("vault", "bob", b"rotated").unwrap();
+    site.secrets.store("erin", PASSWORD_KEY, b"first").unwrap();
+    for _ in 0..2 {
+        assert!(notes(site.reconcile(&users)).all(|note| note.contains("ended when the Secret")));
+        assert!(site.logs_in("alice", &site.password("alice")) && site.password("alice") != generated);
+        assert!(site.logs_in("bob", b"rotated") && site.logs_in("erin", b"first"));
+    }
+
+    site.reconcile(&[("alice", &altered(GENERATED, "set again"))]);
+    assert!(site.logs_in("alice", b"set again"));
+}
+
+#[test]
+fn files_from_format_1_keep_every_salt_and_rotation_then_ends_their_keys() {
+    let site = Site::new();
+    site.secrets.store("erin", PASSWORD_KEY, b"older").unwrap();
+    let erin = altered(GENERATED, "set");
+    let users = [("alice", GENERATED), ("erin", &erin)];
+    site.reconcile(&users);
+    let keys =
+        || Vec::from_iter(site.file::<Credentials>(files::CREDENTIALS).users.into_iter().map(|it| it.scram_sha512));
+    let before = keys();
+    let entry = |(user, keys)| serde_json::json!({"resource": user, "user": user, "scramSha512": keys});
+    let entries = Vec::from_iter(["alice", "erin"].into_iter().zip(&before).map(entry));
+    let old = serde_json::json!({"version": 1, "decoyKey": "AAAA", "users": entries});
+    fs::write(site.layout.cluster().join(files::CREDENTIALS), old.to_string()).unwrap();
+    fs::write(site.layout.cluster().join(files::ACLS), r#"{"version": 1, "users": []}"#).unwrap();
+
+    site.reconcile(&users);
+    assert_eq!(keys(), before);
+    site.secrets.remove("erin").unwrap();
+    site.reconcile(&users);
+    assert!(!site.logs_in("erin", b"set") && site.logs_in("erin", &site.password("erin")));
+}
+
+#[test]
+fn a_deposed_writer_cannot_bring_a_user_in_even_if_its_successor_had_nothing_to_write() {
+    let site = Site::new();
+    for successors_users in [&[("alice", GENERATED)][..], &[("alice", GENERATED)], &[]] {
+        let mut memory = Memory::default();
+        let mut deposed = Reconciler::new(&*site.volume, &site.layout, &mut memory);
+        let turn = deposed.take_turn().unwrap();
+        site.reconcile(successors_users);
+        let right = site.contents();
+        let late = deposed.write(turn, &objects(&[("alice", GENERATED), ("bob", GENERATED)]), &site.secrets);
+        assert!(matches!(late, Err(LogError::Fenced { .. })), "{late:?}");
+        assert_eq!(site.contents(), right);
+    }
+}
+
+#[test]
+fn the_users_of_a_lost_catalog_are_recovered_from_the_files() {
+    let site = Site::new();
+    site.secrets.store("vault", "bob", b"stored").unwrap();
+    let erin = altered("userName: Erin_K", "set");
+    let certificate = GENERATED.replace("scram-sha-512", "tls");
+    site.reconcile(&[
+        ("alice", GENERATED),
+        ("bob", OWN_SECRET),
+        ("carol", &certificate),
+        ("dave", "{}"),
+        ("erin", &erin),
+    ]);
+    let before = site.contents();
+    site.reconcile_with(&mut Memory::default(), &recorded(&*site.volume, &site.layout).unwrap());
+    assert_eq!(site.contents(), before);
+}
+
+#[test]
+fn a_file_that_breaks_under_a_running_reconciler_comes_back_with_the_same_salts() {
+    let (site, mut memory, users) = (Site::new(), Memory::default(), objects(&[("alice", GENERATED)]));
+    site.reconcile_with(&mut memory, &users);
+    let before = site.contents();
+    fs::write(site.layout.cluster().join(files::CREDENTIALS), "{").unwrap();
+    site.reconcile_with(&mut memory, &users);
+    assert_eq!(site.contents(), before);
 }
 
 #[test]

@@ -1,0 +1,135 @@
+//! What becomes of passwords and rights as KafkaUsers come and go on Kubernetes.
+
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, RwLock};
+use std::{fs, thread};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::admin::kafka_tool;
+use super::sessions::Held;
+use super::site::*;
+use crate::harness::*;
+
+fn operator(data: &Path, kubeconfig: &Path) -> Process {
+    Process::spawn("the operator", tenure().args(["operator", "--data"]).arg(data).env("KUBECONFIG", kubeconfig))
+}
+
+fn password(api: &ApiServer, user: &str) -> Option<String> {
+    let encoded = api.get(&format!("secret/{user}"))["data"]["password"].take();
+    String::from_utf8(BASE64_STANDARD.decode(encoded.as_str()?).ok()?).ok()
+}
+
+#[test]
+fn rotation_and_deletion_end_a_password_for_good() {
+    let api = ApiServer::start();
+    let mut site = Site::new(Cluster::new(1));
+    api.attach(&mut site.cluster);
+    site.issuer.start();
+    site.cluster.start_all();
+    let running = operator(&site.cluster.data, &api.kubeconfig("operator"));
+    let alice = user("alice", scram(), &[allow("Write", "topic", "*")]);
+    let manifest = site.manifest_file(&[topic("orders"), user("admin", scram(), &[]), alice]);
+    api.apply_path(&manifest).success();
+    let generated_after = |old: &Login| {
+        let is_new = |found: &String| !matches!(old, Login::Scram(_, old) if old == found);
+        let login = Login::Scram("alice", wait_for("a new password", || password(&api, "alice").filter(is_new)));
+        site.wait_for_outcome(&login, "ok");
+        login
+    };
+    let first = generated_after(&Login::Anonymous);
+
+    let admin = Login::Scram("admin", wait_for("a password", || password(&api, "admin")));
+    site.wait_for_outcome(&admin, "ok");
+    kafka_tool(&site, &admin, "kafka-configs --alter --user alice --add-config SCRAM-SHA-512=[password=set]").success();
+    api.apply_path(&manifest).success();
+    let set = Login::Scram("alice", "set".to_owned());
+    site.wait_for_outcome(&set, "ok");
+    let notes = wait_for("a note", || api.get("kafkauser/alice")["status"]["notes"][0].as_str().map(str::to_owned));
+    assert!(notes.contains("until the Secret alice is changed or deleted"), "{notes}");
+    let held = Held::open(&site, &[("set", &set, &[])]);
+    api.kubectl(&["delete", "secret/alice"]).success();
+    held.expect(&["set closed"]);
+    let second = generated_after(&first);
+    wait_until("the ended keys to leave the spec", || api.get("kafkauser/alice")["spec"]["authentication"] == scram());
+
+    // Nothing here collects garbage, so the namesake finds its predecessor's Secret.
+    let held = Held::open(&site, &[("second", &second, &[])]);
+    drop(running);
+    api.kubectl(&["delete", "kafkauser/alice"]).success();
+    api.apply_path(&manifest).success();
+    let _running = operator(&site.cluster.data, &api.kubeconfig("operator"));
+    held.expect(&["second closed"]);
+    generated_after(&second);
+    let outcomes = site.try_librdkafka(&[first, set, second]);
+    assert!(outcomes.iter().all(|outcome| outcome.contains(REFUSAL)), "{outcomes:?}");
+    assert_eq!(api.requests().iter().find(|request| request["responseStatus"]["code"] == 403), None);
+}
+
+/// A kubeconfig whose connections carry nothing while `cable` is locked for writing.
+fn behind_a_cable(kubeconfig: &Path, cable: &Arc<RwLock<()>>) -> PathBuf {
+    let mut config: Value = serde_json::from_slice(&fs::read(kubeconfig).unwrap()).unwrap();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let relay = json!(format!("https://{}", listener.local_addr().unwrap()));
+    let server = std::mem::replace(&mut config["clusters"][0]["cluster"]["server"], relay);
+    let (server, cable) = (server.as_str().unwrap().trim_start_matches("https://").to_owned(), cable.clone());
+    let carry = move |mut from: TcpStream, mut to: TcpStream| {
+        let cable = cable.clone();
+        thread::spawn(move || {
+            let mut buffer = [0; 16 << 10];
+            while let Ok(length @ 1..) = from.read(&mut buffer) {
+                drop(cable.read());
+                let _ = to.write_all(&buffer[..length]);
+            }
+        });
+    };
+    thread::spawn(move || {
+        for near in listener.incoming().flatten() {
+            let Ok(far) = TcpStream::connect(&server) else { return };
+            carry(near.try_clone().unwrap(), far.try_clone().unwrap());
+            carry(far, near);
+        }
+    });
+    let path = kubeconfig.with_extension("relayed");
+    fs::write(&path, config.to_string()).unwrap();
+    path
+}
+
+#[test]
+fn an_unplugged_operator_cannot_write_a_deleted_user_or_an_old_password_back() {
+    let (api, site, cable) = (ApiServer::start(), Site::new(Cluster::new(0)), Arc::default());
+    let folder = site.cluster.data.join("__cluster");
+    let (from_vault, vault) = own_password("first");
+    let users = [vault, user("alice", scram(), &[allow("Write", "topic", "*")]), user("bob", from_vault, &[])];
+    api.apply_path(&site.manifest_file(&users)).success();
+    let unplugged = operator(&site.cluster.data, &behind_a_cable(&api.kubeconfig("operator"), &cable));
+    let files = || {
+        ["credentials.json", "acls.json"].map(|name| folder.join(name)).map(|file| {
+            (fs::metadata(&file).map(|found| found.ino()).ok(), fs::read_to_string(file).unwrap_or_default())
+        })
+    };
+    api.kubectl(&["wait", "--for=condition=Ready", "kafkauser/alice", "kafkauser/bob"]).success();
+
+    let pulled = cable.write().unwrap();
+    unplugged.signal(Signal::STOP);
+    api.kubectl(&["delete", "kafkauser/alice"]).success();
+    api.apply_path(&site.manifest_file(&[own_password("second").1])).success();
+    let successor = operator(&site.cluster.data, &api.kubeconfig("operator"));
+    wait_until("alice to go", || files().iter().all(|(_, text)| !text.contains("alice")));
+    drop(successor);
+    let right = files();
+
+    let turns = || {
+        let names = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path());
+        Vec::from_iter(names.filter(|path| path.extension().is_some_and(|extension| extension == "turn")))
+    };
+    unplugged.signal(Signal::CONT);
+    wait_until("the old operator to act on what it remembers", || !turns().is_empty() || files() != right);
+    drop(pulled);
+    wait_until("it to find nothing to write", || turns().is_empty());
+    assert_eq!(files(), right);
+}
