@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod accidents;
 mod audit;
 mod chaos;
 mod failover;
@@ -15,3 +16,4 @@ mod matrix;
 mod nfs;
 mod protocol;
 mod security;
+mod upgrade;

@@ -53,7 +53,9 @@ impl Probes {
         let (state, load) = (node.state(), node.leaders.load());
         let is_alive =
             node.is_registered(&state) && state.brokers().get(&node.id).is_some_and(|row| row.health == Health::Alive);
-        let is_on_its_own = !status.reaches_controller && self.started.elapsed() > node.config.timeouts.suspect;
+        let is_on_its_own = state.cluster().is_some()
+            && !status.reaches_controller
+            && self.started.elapsed() > node.config.timeouts.suspect;
         let opening = load.partitions_opening + load.slots_opening;
         if status.announced > state.head().sequence {
             Some("catching up with the journal".into())

@@ -24,6 +24,7 @@ mod simulation;
 mod start;
 mod stop;
 mod tripwires;
+mod upgrade;
 mod vitals;
 
 pub use config::Config;

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use tenure_controller::landmark::Surveyor;
+use tenure_controller::lease::{LeaseRecord, LeaseStore};
 use tenure_controller::message::Probe;
 use tenure_journal::assignment::Assignment;
 use tenure_journal::ids::{BrokerName, Sequence, SlotId};
 use tenure_journal::state::{ClusterState, Topic};
 use tenure_journal::volume::Volume;
-use tenure_journal::{Entry, Layout, LogError, Tailer, fenced};
+use tenure_journal::{Cursor, Entry, Layout, LogError, Tailer, fenced};
 
 use crate::follower;
 use crate::start::StartError;
@@ -38,6 +40,18 @@ pub(crate) fn read_journal(volume: &Arc<dyn Volume>, layout: &Layout) -> Result<
         Some((_, witness)) => Err(StartError::Shortened { journal: layout.journal(), found, witness }),
         None => Ok((tailer, purged)),
     }
+}
+
+/// Reads the Lease, and holds the journal against it. With the store away, the election does so once it is back.
+pub(crate) fn read_lease(
+    store: &dyn LeaseStore,
+    volume: &Arc<dyn Volume>,
+    layout: &Layout,
+    cursor: &Cursor,
+) -> Result<Option<LeaseRecord>, StartError> {
+    let Ok(Some(lease)) = store.read() else { return Ok(None) };
+    Surveyor::new(volume.clone(), layout.clone()).check(&lease.record, cursor)??;
+    Ok(Some(lease.record))
 }
 
 /// The process that the journal has under this name, unless the node id is another name's.

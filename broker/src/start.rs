@@ -9,9 +9,11 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tenure_controller::catalog::FileCatalog;
 use tenure_controller::clock::SystemClock;
 use tenure_controller::heartbeat::{self, GrpcNetwork, Secret};
+use tenure_controller::landmark::WrongVolume;
 use tenure_controller::message::{Answer, Network};
 use tenure_controller::peers::NoPeers;
-use tenure_controller::{FileLease, Plane, Platform, Settings};
+use tenure_controller::steady::SteadyClock;
+use tenure_controller::{Exclusion, FileLease, Plane, Platform, Settings};
 use tenure_journal::decision::{Endpoint, Registration};
 use tenure_journal::ids::{BrokerName, FormatVersion, Incarnation, Sequence};
 use tenure_journal::state::ClusterState;
@@ -24,6 +26,7 @@ use crate::follower::{self, Follower};
 use crate::leaders::{self, Leaders};
 use crate::metrics::Metrics;
 use crate::node::Node;
+use crate::upgrade::Upgrade;
 use crate::vitals::{Timed, Vitals};
 use crate::{api, http, partition, resume, security, stop, tripwires};
 
@@ -77,6 +80,16 @@ pub enum StartError {
     Shortened { journal: PathBuf, found: Sequence, witness: PathBuf },
     #[error(transparent)]
     Volume(#[from] LogError),
+    #[error(transparent)]
+    WrongVolume(#[from] WrongVolume),
+    #[error(transparent)]
+    Excluded(Exclusion),
+    #[error(
+        "a broker of format 1 is running at {address}, and this release cannot run beside it\n\
+         Nothing was changed. This upgrade needs one stop: stop every broker, then start them all on the new release. \
+         On Kubernetes, scale the StatefulSet to 0, wait for its pods to go, and run `helm upgrade` again."
+    )]
+    OldBrokers { address: String },
     #[error("{name} is already running on this volume, at {address}; give each broker its own --name")]
     Twin { name: BrokerName, address: String },
     #[error("{name} would have the same node id as {holder}; end its name with another number")]
@@ -131,29 +144,39 @@ pub fn run(options: Options) -> Result<(), StartError> {
 
     // Heartbeats and probes get a thread of their own, so that a busy broker is not taken for dead.
     let control = Builder::new_multi_thread().worker_threads(1).thread_name("control").enable_all().build()?;
-    let signals = control.block_on(async { stop::Signals::listen() })?;
+    let mut signals = control.block_on(async { stop::Signals::listen() })?;
     let vitals = Arc::new(Vitals::new(config.timeouts.volume_stall));
     let layout = Layout::new(&options.data);
     let volume = open_volume(&layout, &vitals)?;
     let (tailer, purged) = resume::read_journal(&volume, &layout)?;
     let state = Arc::new(tailer.cursor().state().clone());
     let predecessor = resume::predecessor(name, &state)?;
+    let platform = options.platform.clone().unwrap_or_else(|| embedded(&volume, &layout, config));
+    let lease = resume::read_lease(&*platform.lease, &volume, &layout, tailer.cursor())?;
+    let control_address = join(&host, port);
+    Upgrade {
+        volume: &*volume,
+        layout: &layout,
+        lease: &*platform.lease,
+        state: &state,
+        own_address: &control_address,
+    }
+    .require_all_stopped(&control)?;
     volume.create_folder(&layout.journal()).during("create", &layout.journal())?;
     let secret = Secret::obtain(&*volume, &layout)?;
 
     let registration = Arc::new(Registration {
         name: name.clone(),
         incarnation: Incarnation(volume.random_id()),
-        control_address: join(&host, port),
+        control_address,
         endpoints,
         reads_format: FormatVersion::CURRENT,
         software_version: env!("CARGO_PKG_VERSION").to_owned(),
     });
-    let platform = options.platform.clone().unwrap_or_else(|| embedded(&volume, &layout, config));
     let mut metrics = Metrics::new();
     security.register(&mut metrics.registry);
     let (ailments, appends) = (vitals.clone(), metrics.append_seconds.clone());
-    let clock = Arc::new(SystemClock::default());
+    let clock = Arc::new(SteadyClock::new(Arc::new(SystemClock::default()), &state));
     let settings = Settings {
         registration: registration.clone(),
         replaces: predecessor.as_ref().map(|last| last.incarnation),
@@ -168,15 +191,26 @@ pub fn run(options: Options) -> Result<(), StartError> {
         on_commit: Box::new(move |took| appends.observe(took.as_secs_f64())),
     };
     let cursor = Arc::new(tailer.cursor().clone());
-    let plane = Plane::new(settings, cursor.clone());
+    let plane = Plane::new(settings, cursor.clone(), lease);
     // Every broker may have died between a purge's decision and the removal of its folders.
     plane.followed(cursor, purged);
     let network: Arc<dyn Network> =
         Arc::new(GrpcNetwork::start(control.handle().clone(), control_socket, plane.clone(), secret.clone())?);
-    // This comes after the server starts, since the predecessor's address is often this process's own.
-    if let Some(last) = predecessor.filter(|last| control.block_on(heartbeat::probe(last, &secret)) == Answer::Present)
-    {
-        return Err(StartError::Twin { name: name.clone(), address: last.address });
+    plane.roll(&network).spawn()?;
+    let may_run = control.block_on(async {
+        // This comes after the server starts, since the predecessor's address is often this process's own.
+        let twin = async {
+            let last = predecessor?;
+            (heartbeat::probe(&last, &secret).await == Answer::Present).then_some(last.address)
+        };
+        match tokio::join!(stop::admitted(&plane, &mut signals), twin) {
+            (Ok(true), Some(address)) => Err(StartError::Twin { name: name.clone(), address }),
+            (admitted, _) => admitted,
+        }
+    });
+    if !matches!(may_run, Ok(true)) {
+        plane.withdraw();
+        return may_run.map(drop);
     }
     let node = Arc::new(Node {
         name: name.clone(),

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use tenure_controller::{Plane, Standing, Status};
 use tenure_journal::decision::Health;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -25,17 +26,30 @@ impl Signals {
     }
 }
 
+/// Whether the broker was let in before it was told to stop.
+pub(crate) async fn admitted(plane: &Plane, signals: &mut Signals) -> Result<bool, StartError> {
+    tokio::select! {
+        () = until(|| plane.status().standing != Standing::Asking) => {}
+        () = signals.next() => return Ok(false),
+    }
+    match plane.status().standing {
+        Standing::Excluded(why) => Err(StartError::Excluded(why)),
+        _ => Ok(true),
+    }
+}
+
 pub(crate) async fn wait(node: &Node, mut signals: Signals) -> Result<(), StartError> {
-    let twin = async {
+    let ousted = async {
         loop {
-            match node.plane.status().twin {
-                Some(address) => return StartError::Twin { name: node.name.clone(), address },
-                None => tokio::time::sleep(node.config.timeouts.heartbeat / 2).await,
+            match node.plane.status() {
+                Status { standing: Standing::Excluded(why), .. } => return StartError::Excluded(why),
+                Status { twin: Some(address), .. } => return StartError::Twin { name: node.name.clone(), address },
+                _ => tokio::time::sleep(node.config.timeouts.heartbeat / 2).await,
             }
         }
     };
     tokio::select! {
-        error = twin => return Err(error),
+        error = ousted => return Err(error),
         () = signals.next() => tracing::info!("draining"),
     }
     tokio::select! {

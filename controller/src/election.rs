@@ -12,7 +12,7 @@ use tenure_journal::decision::Succession;
 use tenure_journal::ids::{ControllerEpoch, Incarnation, WallTime};
 
 use crate::clock::Moment;
-use crate::lease::{Holder, Lease, LeaseRecord, LeaseStore, LeaseUnavailable, Observer};
+use crate::lease::{Holder, Landmark, Lease, LeaseRecord, LeaseStore, LeaseUnavailable, Observer};
 use crate::timeouts::Timeouts;
 
 /// The right to claim the journal at an epoch.
@@ -88,7 +88,13 @@ impl Election {
     }
 
     /// `now` is asked after the store has answered, since a slow answer must not count against the holder.
-    pub(crate) fn step(&mut self, stance: Stance, now: &dyn Fn() -> Moment) -> Result<(), LeaseUnavailable> {
+    /// `survey` gives the landmark to write over a record, or none if this broker's journal lacks the record's.
+    pub(crate) fn step(
+        &mut self,
+        stance: Stance,
+        now: &dyn Fn() -> Moment,
+        survey: &mut dyn FnMut(Option<&LeaseRecord>) -> Option<Landmark>,
+    ) -> Result<(), LeaseUnavailable> {
         self.has_held |= self.mandate.is_some();
         self.mandate.take_if(|mandate| mandate.epoch <= stance.ended || mandate.epoch < stance.journal_epoch);
         // Time in which the Lease could not be read is not time in which it was seen unchanged: the holder may have
@@ -105,25 +111,35 @@ impl Election {
             (self.mandate, self.has_held) = (Some(bid), true);
         }
         self.mandate.take_if(|mandate| !is_mine && (holder.is_some() || transitions > mandate.epoch));
+        // The controller's journal is the cluster's, whatever someone has written into its Lease.
+        let landmark = survey(record.filter(|_| !is_mine && self.mandate.is_none()));
         let held = |epoch, acquired| LeaseRecord {
             holder: Some(self.me.clone()),
             transitions: epoch,
             duration: self.timeouts.lease,
             acquired,
             renewed: now.wall,
+            landmark,
         };
-        let released =
-            record.filter(|_| is_mine).map(|record| LeaseRecord { holder: None, renewed: now.wall, ..record.clone() });
+        let released = record.filter(|_| is_mine).map(|record| LeaseRecord {
+            holder: None,
+            renewed: now.wall,
+            landmark,
+            ..record.clone()
+        });
 
         if let Some(mandate) = self.mandate.filter(|_| now.elapsed >= stance.offer_until) {
             // This also restores a Lease that was deleted, or whose count was edited.
-            if now.elapsed >= self.renew_at || !is_mine || transitions != mandate.epoch {
+            let cluster = |landmark: Option<Landmark>| landmark?.cluster;
+            let is_outdated = cluster(record.and_then(|record| record.landmark)) != cluster(landmark);
+            if now.elapsed >= self.renew_at || !is_mine || transitions != mandate.epoch || is_outdated {
                 let renewed = held(mandate.epoch, record.map_or(now.wall, |record| record.acquired));
                 self.swap(lease, renewed, now)?;
             }
         } else if let Some(released) = released {
             self.swap(lease, released, now)?;
-        } else if let Some(succession) = self.opening(&stance, now).filter(|_| stance.stands && self.mandate.is_none())
+        } else if let Some(succession) =
+            self.opening(&stance, now).filter(|_| stance.stands && self.mandate.is_none() && landmark.is_some())
         {
             let floor =
                 if Shortcut::NoEpochFloor.taken() { transitions } else { stance.journal_epoch.max(stance.ended) };

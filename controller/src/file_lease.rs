@@ -26,7 +26,7 @@ impl From<LogError> for LeaseUnavailable {
 
 impl FileLease {
     pub fn new(volume: Arc<dyn Volume>, layout: &Layout) -> Self {
-        Self { volume, folder: layout.cluster().join("lease") }
+        Self { volume, folder: layout.lease() }
     }
 
     fn path(&self, number: u64) -> PathBuf {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tenure_journal::ids::{ControllerEpoch, Incarnation, WallTime};
+use tenure_journal::ids::{ChainHash, ClusterId, ControllerEpoch, Incarnation, Sequence, WallTime};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -16,6 +16,16 @@ pub struct LeaseRecord {
     /// By the holder's clock, so for people only.
     pub acquired: WallTime,
     pub renewed: WallTime,
+    /// Absent if format 1 wrote the Lease.
+    pub landmark: Option<Landmark>,
+}
+
+/// A decision that the cluster's journal holds. Before the first, it is all zeros.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Landmark {
+    pub cluster: Option<ClusterId>,
+    pub sequence: Sequence,
+    pub hash: ChainHash,
 }
 
 /// Anyone can edit a Lease, so none of this is known to be well formed.

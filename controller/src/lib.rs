@@ -4,6 +4,7 @@
 //!
 //! - [`lease`], [`catalog`] and [`peers`]: what a platform provides.
 //! - `election`, [`liveness`], [`placement`], [`topics`] and `core`: the decisions, with no clock of their own.
+//! - [`presence`] and [`landmark`]: whether a broker is on the cluster's volume. [`steady`]: what time it is.
 //! - [`Plane`]: the workers that run them in each broker. [`message`] and [`heartbeat`]: how brokers talk.
 //! - [`users`]: KafkaUser, and the files that come from it. [`turn`]: how such files are replaced.
 
@@ -13,12 +14,15 @@ mod core;
 mod election;
 mod file_lease;
 pub mod heartbeat;
+pub mod landmark;
 pub mod lease;
 pub mod liveness;
 pub mod message;
 pub mod peers;
 pub mod placement;
 mod plane;
+pub mod presence;
+pub mod steady;
 mod timeouts;
 pub mod topics;
 pub mod turn;
@@ -27,5 +31,5 @@ pub mod users;
 pub use crate::core::plan;
 pub use file_lease::FileLease;
 pub use message::Report;
-pub use plane::{Chore, Mounter, Plane, Platform, Settings, Status};
+pub use plane::{Chore, Exclusion, Mounter, Plane, Platform, Settings, Standing, Status};
 pub use timeouts::Timeouts;

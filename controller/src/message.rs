@@ -7,6 +7,7 @@ use std::time::Duration;
 use tenure_journal::decision::Registration;
 use tenure_journal::ids::*;
 use tenure_journal::note::Note;
+use tenure_journal::state::ClusterState;
 
 /// Who is speaking.
 #[derive(Clone, Debug, PartialEq)]
@@ -115,6 +116,48 @@ pub enum Answer {
     Silent,
 }
 
+/// A process that asks whether another sees its file on the volume.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Caller {
+    pub name: BrokerName,
+    pub incarnation: Incarnation,
+}
+
+impl Caller {
+    /// A journal takes only processes that have shown their file to its controller.
+    pub(crate) fn is_in(&self, state: &ClusterState) -> bool {
+        state.brokers().get(&self.name.node_id()).is_some_and(|row| row.registration.incarnation == self.incarnation)
+    }
+}
+
+impl From<&Registration> for Caller {
+    fn from(registration: &Registration) -> Self {
+        Self { name: registration.name.clone(), incarnation: registration.incarnation }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reply {
+    Broker(Testimony),
+    /// Something that does not have this cluster's secret.
+    Foreign,
+    Gone,
+    Silent,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Testimony {
+    pub(crate) incarnation: Incarnation,
+    pub sees_caller: bool,
+    /// It has itself been let in.
+    pub(crate) is_member: bool,
+    /// The cluster's time as it has it, and what its host's clock says.
+    pub(crate) time: WallTime,
+    pub(crate) host_time: WallTime,
+}
+
+pub type Callback<T> = Box<dyn FnOnce(T) + Send>;
+
 /// The heartbeat transport. No call blocks; what comes back goes to the [`crate::Plane`].
 pub trait Network: Send + Sync {
     /// Opens this broker's stream to the controller, in place of any earlier one.
@@ -125,4 +168,6 @@ pub trait Network: Send + Sync {
     /// Ends every stream that ends here.
     fn hang_up(&self);
     fn probe(&self, probe: Probe);
+    /// `take` is called once, within about a second.
+    fn call(&self, address: &str, caller: Caller, take: Callback<Reply>);
 }

@@ -52,6 +52,7 @@ pub enum Entry<'a> {
     /// The last segment ends in a decision that no commit mark follows yet.
     Unconfirmed {
         decision: &'a Decision,
+        hash: ChainHash,
         at: Place<'a>,
     },
     /// The last segment ends in part of a frame.
@@ -188,7 +189,11 @@ impl Cursor {
             Ending::Open { unconfirmed, torn_len } => {
                 for record in unconfirmed.and_then(|frame| record::decode(path, frame).ok()).unwrap_or_default() {
                     visit(
-                        Entry::Unconfirmed { decision: &record.decision, at: Place { path, position: end } },
+                        Entry::Unconfirmed {
+                            decision: &record.decision,
+                            hash: record.hash,
+                            at: Place { path, position: end },
+                        },
                         &self.state,
                     )?;
                 }

@@ -154,6 +154,8 @@ pub enum Event {
         number: Option<NoteNumber>,
         note: Box<Note>,
     },
+    /// This volume is a copy that has been made a cluster of its own. It forgets where the original's brokers are.
+    Detached,
     /// A deleted topic's folders are about to be removed, so it can no longer be adopted.
     PurgeBegan {
         topic: TopicId,
@@ -226,6 +228,8 @@ pub enum Evidence {
     },
     /// It was the controller, let the Lease expire, and has not connected to its successor.
     LeaseExpired,
+    /// The volume was restored from a copy, which the broker never ran on.
+    Restored,
 }
 
 /// Why a broker could take the Lease.

@@ -45,6 +45,11 @@ impl Layout {
         self.cluster().join(Self::SNAPSHOTS)
     }
 
+    /// The embedded platform's.
+    pub fn lease(&self) -> PathBuf {
+        self.cluster().join("lease")
+    }
+
     pub fn folders(&self) -> Folders {
         Folders { journal: self.journal(), snapshots: self.snapshots() }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +15,10 @@ pub struct ClusterState {
     head: Head,
     cluster: Option<ClusterId>,
     term: Option<Term>,
+    /// The journal's time before and after it last went forward by more than [`Self::LEAP`].
+    leap: Option<(WallTime, WallTime)>,
+    awaits_restart: bool,
+    detached: Sequence,
     brokers: BTreeMap<NodeId, Broker>,
     topics: BTreeMap<TopicId, Arc<Topic>>,
     names: Arc<BTreeMap<TopicName, TopicId>>,
@@ -123,6 +128,9 @@ impl Default for ClusterState {
             head: Head::default(),
             cluster: None,
             term: None,
+            leap: None,
+            awaits_restart: false,
+            detached: Sequence(0),
             brokers: BTreeMap::new(),
             topics: BTreeMap::new(),
             names: Arc::default(),
@@ -177,12 +185,32 @@ impl Broker {
 }
 
 impl ClusterState {
+    /// A gap this long between two decisions may be the work of a wrong clock, until as long again has passed.
+    pub const LEAP: Duration = Duration::from_secs(3600);
+
     pub fn head(&self) -> Head {
         self.head
     }
 
     pub fn cluster(&self) -> Option<ClusterId> {
         self.cluster
+    }
+
+    /// A time that has come, even if the last controller started with its clock ahead.
+    pub fn settled_time(&self) -> Option<WallTime> {
+        let recent = self.leap.filter(|(_, after)| self.head.time < after.plus(Self::LEAP));
+        let settled = recent.map_or(self.head.time, |(before, _)| before.min(self.head.time));
+        (self.head.sequence > Sequence(0)).then_some(settled)
+    }
+
+    /// A recovery has dropped history, and no controller has been elected since.
+    pub fn awaits_restart(&self) -> bool {
+        self.awaits_restart
+    }
+
+    /// The decision that last made this volume a cluster of its own, or zero.
+    pub fn detached(&self) -> Sequence {
+        self.detached
     }
 
     /// The format that the cluster writes. While it is older than this build's, brokers of that release may be running.
@@ -261,6 +289,9 @@ impl ClusterState {
     pub fn apply(&mut self, decision: &Decision, hash: ChainHash) -> Result<Vec<Violation>, Rejection> {
         self.head.admit(decision)?;
         let violations = self.preview(decision.sequence, &decision.events);
+        if decision.time > self.head.time.plus(Self::LEAP) {
+            self.leap = self.settled_time().map(|before| (before, decision.time));
+        }
         self.head = Head::at(decision, hash);
         Ok(violations)
     }
@@ -281,6 +312,7 @@ impl ClusterState {
             }
             Event::ControllerElected { name, incarnation, .. } => {
                 self.term = Some(Term { name: name.clone(), incarnation: *incarnation, resigned: None });
+                self.awaits_restart = false;
             }
             Event::ControllerResigned { reason } => {
                 self.term.as_mut().ok_or("resigns before any election")?.resigned = Some(*reason);
@@ -398,7 +430,14 @@ impl ClusterState {
                 require(*number > row.noted, "repeats a note")?;
                 row.noted = *number;
             }
-            Event::Recovered { .. } | Event::Noted { number: None, .. } => {}
+            Event::Recovered { log, .. } => self.awaits_restart |= log.is_none(),
+            Event::Detached => {
+                self.detached = self.head.sequence.next();
+                for registration in self.brokers.values_mut().map(|row| Arc::make_mut(&mut row.registration)) {
+                    (registration.control_address, registration.endpoints) = Default::default();
+                }
+            }
+            Event::Noted { number: None, .. } => {}
         }
         Ok(())
     }

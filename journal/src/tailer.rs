@@ -7,6 +7,7 @@ use std::sync::Arc;
 use crate::cursor::{Cursor, Entry, Visit};
 use crate::error::LogError;
 use crate::fenced::{Fence, Sealed, Segment, check_end};
+use crate::ids::Sequence;
 use crate::layout::Folders;
 use crate::snapshot;
 use crate::state::ClusterState;
@@ -30,6 +31,12 @@ impl Tailer {
         Self { is_unchecked: true, ..Self::resume(volume, folders, cursor) }
     }
 
+    /// As [`Tailer::open`], from early enough to come across `decision`.
+    pub fn open_before(volume: Arc<dyn Volume>, folders: &Folders, decision: Sequence) -> Self {
+        let cursor = snapshot::latest(&*volume, folders, |head| head.sequence < decision);
+        Self::resume(volume, folders, cursor)
+    }
+
     pub fn resume(volume: Arc<dyn Volume>, folders: &Folders, cursor: Cursor) -> Self {
         Self { volume, folder: folders.journal.clone(), cursor, segment: None, fence: None, is_unchecked: false }
     }
@@ -47,7 +54,7 @@ impl Tailer {
         })
     }
 
-    pub(crate) fn poll_until(&mut self, visit: Visit<'_>) -> Result<(), LogError> {
+    pub fn poll_until(&mut self, visit: Visit<'_>) -> Result<(), LogError> {
         match self.advance(visit) {
             // A frame can look broken because it was being written, and NFS can return zeros that later become data.
             Err(LogError::Damaged(_)) => self.advance(visit),

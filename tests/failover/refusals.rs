@@ -84,6 +84,8 @@ fn a_journal_that_has_lost_its_end_or_everything_is_refused_until_it_is_recovere
     let layout = Layout::new(&cluster.data);
     let last = files(&layout.journal()).into_keys().rfind(|path| path.extension() == Some("log".as_ref())).unwrap();
     fs::remove_file(last).unwrap();
+    assert_refused(&cluster, &cluster[0].command(), &["the segment is missing", "tenure recover"]);
+    fs::remove_file(layout.journal().join("fence")).unwrap();
     assert_refused(&cluster, &cluster[0].command(), &["has lost decisions", "assignment.json", "tenure recover"]);
     fs::remove_dir_all(layout.journal()).unwrap();
     fs::remove_file(layout.assignment()).unwrap();

@@ -11,6 +11,7 @@ use super::{Process, Signal, TENURE, free_port, wait_until};
 /// Change any field before [`Broker::start`]; it holds from the next start.
 pub(crate) struct Broker {
     pub(crate) name: String,
+    pub(crate) program: PathBuf,
     /// Where this broker sees the volume.
     pub(crate) data: PathBuf,
     pub(crate) host: String,
@@ -37,6 +38,7 @@ impl Broker {
     pub(super) fn new(index: usize, data: &Path, scratch: &Path) -> Self {
         Self {
             name: format!("broker-{index}"),
+            program: TENURE.into(),
             data: data.to_owned(),
             host: "127.0.0.1".to_owned(),
             kafka_port: free_port(),
@@ -61,8 +63,8 @@ impl Broker {
 
     /// What [`Broker::start`] runs.
     pub(crate) fn command(&self) -> Command {
-        let mut words = self.prefix.iter().map(String::as_str).chain([TENURE]);
-        let mut command = Command::new(words.next().unwrap_or(TENURE));
+        let mut words = self.prefix.iter().map(Path::new).chain([&*self.program]);
+        let mut command = Command::new(words.next().expect("a program"));
         command.args(words).env_remove("MY_POD_NAME").env_remove("KUBECONFIG").envs(self.env.iter().cloned());
         if let Some(args) = &self.own_args {
             command.args(args);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{Cluster, run, tool};
+use super::{Cluster, Signal, run, tool};
 
 /// Only what is written takes memory. It is far above a broker's floor of free space.
 const ROOMY: &str = "size=64g";
@@ -16,6 +16,14 @@ impl Cluster {
     pub(crate) fn small_disk(&self) -> Disk {
         run(tool("mount").args(["-t", "tmpfs", "-o", ROOMY, "volume"]).arg(&self.data)).success();
         Disk(self.data.clone())
+    }
+
+    /// Copies the volume as a snapshot would, with the brokers held still.
+    pub(crate) fn copy_to(&self, folder: &Path) {
+        self.up().for_each(|broker| broker.process().signal(Signal::STOP));
+        let copied = run(tool("cp").arg("-rT").arg(&self.data).arg(folder));
+        self.up().for_each(|broker| broker.process().signal(Signal::CONT));
+        copied.success();
     }
 }
 

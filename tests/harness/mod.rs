@@ -12,6 +12,7 @@
 
 mod broker;
 mod client;
+mod clock;
 mod cluster;
 mod disk;
 mod history;

@@ -4,7 +4,7 @@ mod mounts;
 mod privacy;
 mod records;
 mod takeover;
-mod volumes;
+pub(crate) mod volumes;
 
 use std::path::{Path, PathBuf};
 
@@ -20,12 +20,12 @@ use kafka_protocol::messages::{CreateTopicsRequest, DeleteRecordsRequest, InitPr
 use crate::harness::{Cluster, wait_for};
 use crate::protocol::client::{Client, batch, fetch, name, produce};
 
-const LATEST: i64 = -1;
-const EARLIEST: i64 = -2;
+pub(crate) const LATEST: i64 = -1;
+pub(crate) const EARLIEST: i64 = -2;
 
 /// Creates a topic of one partition, and connects to its leader.
 #[track_caller]
-fn create(cluster: &Cluster, topic: &str, config: &[(&str, &str)]) -> Client {
+pub(crate) fn create(cluster: &Cluster, topic: &str, config: &[(&str, &str)]) -> Client {
     let entry = |(key, value): &(&str, &str)| {
         CreatableTopicConfig::default().with_name(name(key)).with_value(Some(name(value)))
     };
@@ -39,7 +39,7 @@ fn create(cluster: &Cluster, topic: &str, config: &[(&str, &str)]) -> Client {
 
 /// Connects to the leader of partition 0, once it serves.
 #[track_caller]
-fn leader(cluster: &Cluster, topic: &str) -> Client {
+pub(crate) fn leader(cluster: &Cluster, topic: &str) -> Client {
     wait_for(&format!("{topic}-0 to be served"), || {
         let broker = Some(&cluster[cluster.leader(topic, 0)]).filter(|broker| broker.is_up())?;
         let mut client = Client::connect(broker.address());
@@ -55,7 +55,7 @@ fn send(client: &mut Client, topic: &str, batch: Bytes) -> PartitionProduceRespo
     client.call(12, &produce(topic, 0, batch)).responses.remove(0).partition_responses.remove(0)
 }
 
-fn store(client: &mut Client, topic: &str, batch: Bytes) -> Result<i64, ResponseError> {
+pub(crate) fn store(client: &mut Client, topic: &str, batch: Bytes) -> Result<i64, ResponseError> {
     let answer = send(client, topic, batch);
     outcome(answer.error_code, answer.base_offset)
 }
@@ -71,7 +71,7 @@ fn list_offsets(topic: &str, time: i64) -> ListOffsetsRequest {
     ListOffsetsRequest::default().with_topics(vec![topic])
 }
 
-fn offset_at(client: &mut Client, topic: &str, time: i64) -> Result<i64, ResponseError> {
+pub(crate) fn offset_at(client: &mut Client, topic: &str, time: i64) -> Result<i64, ResponseError> {
     let found = &client.call(10, &list_offsets(topic, time)).topics[0].partitions[0];
     outcome(found.error_code, found.offset)
 }
@@ -83,7 +83,7 @@ fn delete_before(client: &mut Client, topic: &str, offset: i64) -> Result<i64, R
     outcome(answer.error_code, answer.low_watermark)
 }
 
-fn producer_id(client: &mut Client) -> i64 {
+pub(crate) fn producer_id(client: &mut Client) -> i64 {
     let granted = client.call(4, &InitProducerIdRequest::default().with_transactional_id(None));
     assert_eq!((granted.error_code, granted.producer_epoch), (0, 0));
     granted.producer_id.0
@@ -98,7 +98,7 @@ fn patched(value: &str, fields: &[(usize, &[u8])]) -> Bytes {
     bytes.into()
 }
 
-fn numbered(value: &str, producer: i64, sequence: i32) -> Bytes {
+pub(crate) fn numbered(value: &str, producer: i64, sequence: i32) -> Bytes {
     patched(value, &[(43, &producer.to_be_bytes()), (51, &[0, 0]), (53, &sequence.to_be_bytes())])
 }
 

@@ -8,7 +8,7 @@ use super::*;
 use crate::harness::{inside, isolation, wait_until};
 use crate::protocol::client::values;
 
-pub(super) fn move_to(cluster: &Cluster, path: &str) -> Result<(), ResponseError> {
+pub(crate) fn move_to(cluster: &Cluster, path: &str) -> Result<(), ResponseError> {
     let topic = AlterReplicaLogDirTopic::default().with_name(name("orders")).with_partitions(vec![0]);
     let dir = AlterReplicaLogDir::default().with_path(name(path)).with_topics(vec![topic]);
     let answer = leader(cluster, "orders").call(2, &AlterReplicaLogDirsRequest::default().with_dirs(vec![dir]));
@@ -16,7 +16,7 @@ pub(super) fn move_to(cluster: &Cluster, path: &str) -> Result<(), ResponseError
 }
 
 /// Each log dir that its leader lists the partition under, and whether it is only on its way there.
-pub(super) fn whereabouts(cluster: &Cluster) -> Vec<(PathBuf, bool)> {
+pub(crate) fn whereabouts(cluster: &Cluster) -> Vec<(PathBuf, bool)> {
     let dirs = leader(cluster, "orders").call(4, &DescribeLogDirsRequest::default().with_topics(None)).results;
     let listed = dirs
         .iter()

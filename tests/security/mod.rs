@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod admin;
+mod control;
 mod expiry;
 mod issuer;
 mod logins;

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tenure_controller::{Plane, Report};
 use tenure_journal::LogError;
 use tenure_journal::fenced::CutOff;
-use tenure_journal::ids::{LeaderEpoch, LogId, Offset, PartitionId, SlotId};
+use tenure_journal::ids::{FormatVersion, LeaderEpoch, LogId, Offset, PartitionId, SlotId};
 use tenure_journal::state::ClusterState;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
@@ -194,6 +194,8 @@ impl Leaders {
 
 /// Opens what is queued, and retries what failed.
 pub(crate) async fn run(node: Arc<Node>) {
+    // A claim raises a log's format, which would shut out a format 1 broker that this one could not see.
+    node.wait_for(Duration::MAX, |state| state.format() >= FormatVersion::CURRENT).await;
     // Registering brings new epochs, so opening any sooner is wasted, unless there is no controller to register with.
     node.wait_for(node.config.timeouts.heartbeat, |state| node.is_registered(state)).await;
     let (leaders, mut running) = (&node.leaders, JoinSet::new());

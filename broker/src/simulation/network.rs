@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use tenure_controller::Plane;
-use tenure_controller::message::{Answer, Beat, Command, Connection, Hello, Network, Probe};
+use tenure_controller::message::{Answer, Beat, Callback, Caller, Command, Connection, Hello, Network, Probe, Reply};
+use tenure_controller::{Plane, Standing};
 use tenure_journal::sim::{self, Process, chance, millis};
 
 use super::World;
@@ -22,6 +22,8 @@ enum Packet {
     Ended(Connection),
     Ask(Process, Probe),
     Answer(Probe, Answer),
+    Call(Process, u64, Caller),
+    Reply(u64, Reply),
 }
 
 struct Socket {
@@ -32,6 +34,7 @@ struct Socket {
     outgoing: Option<(Process, Connection)>,
     incoming: BTreeMap<Stream, Option<Hello>>,
     asking: Vec<Probe>,
+    calls: BTreeMap<u64, Callback<Reply>>,
     has_exited: bool,
 }
 
@@ -51,8 +54,9 @@ fn address(text: &str) -> Process {
 
 impl Wires {
     pub(super) fn plug(&mut self, process: Process, host: usize) {
-        let (plane, inbox, rung, outgoing, incoming, asking, has_exited) = Default::default();
-        self.sockets.insert(process, Socket { host, plane, inbox, rung, outgoing, incoming, asking, has_exited });
+        let (plane, inbox, rung, outgoing, incoming, asking, calls, has_exited) = Default::default();
+        self.sockets
+            .insert(process, Socket { host, plane, inbox, rung, outgoing, incoming, asking, calls, has_exited });
     }
 
     pub(super) fn attach(&mut self, process: Process, plane: Option<Arc<Plane>>) {
@@ -84,7 +88,8 @@ impl Wires {
 
     pub(super) fn exited(&self) -> Vec<Process> {
         let has_exited = |socket: &Socket| {
-            socket.has_exited || socket.plane.as_ref().is_some_and(|plane| plane.status().twin.is_some())
+            let mut status = socket.plane.iter().map(|plane| plane.status());
+            socket.has_exited || status.any(|it| it.twin.is_some() || matches!(it.standing, Standing::Excluded(_)))
         };
         self.sockets.iter().filter(|(_, socket)| has_exited(socket)).map(|(process, _)| *process).collect()
     }
@@ -175,6 +180,17 @@ impl Network for SimNetwork {
         wires.deliver(me, sim::now() + Duration::from_secs(1), Packet::Answer(probe.clone(), Answer::Silent));
         wires.send(me, asked, None, Packet::Ask(me, probe));
     }
+
+    fn call(&self, to: &str, caller: Caller, take: Callback<Reply>) {
+        let (wires, me, called) = (&mut *self.world.wires.lock(), self.me, address(to));
+        let number = wires.sent;
+        wires.socket(me).calls.insert(number, take);
+        if wires.refusing.contains(&called) {
+            return wires.deliver(me, sim::now() + millis(0..2), Packet::Reply(number, Reply::Gone));
+        }
+        wires.deliver(me, sim::now() + Duration::from_secs(1), Packet::Reply(number, Reply::Silent));
+        wires.send(me, called, None, Packet::Call(me, number, caller));
+    }
 }
 
 impl SimNetwork {
@@ -184,10 +200,17 @@ impl SimNetwork {
             let mut wires = self.world.wires.lock();
             let socket = wires.socket(self.me);
             match socket.inbox.first_entry() {
-                Some(first) if first.key().0 <= sim::now() => {
-                    let packet = first.remove();
-                    self.handle(&mut wires, plane, packet);
-                }
+                Some(first) if first.key().0 <= sim::now() => match first.remove() {
+                    Packet::Call(from, number, caller) => {
+                        drop(wires);
+                        let (world, me) = (self.world.clone(), self.me);
+                        let reply = move |said| {
+                            world.wires.lock().send(me, from, None, Packet::Reply(number, Reply::Broker(said)))
+                        };
+                        plane.on_call(caller, Box::new(reply));
+                    }
+                    packet => self.handle(&mut wires, plane, packet),
+                },
                 first => {
                     let (timeout, rung) = (
                         first.map_or(Duration::from_secs(60), |first| first.key().0 - sim::now()),
@@ -224,6 +247,8 @@ impl SimNetwork {
             Packet::Command(connection, command) => plane.on_command(connection, command),
             Packet::Ended(connection) => plane.on_stream_lost(connection),
             Packet::Ask(asker, probe) => wires.send(me, asker, None, Packet::Answer(probe, Answer::Present)),
+            Packet::Call(..) => unreachable!("a call is answered with the wires unlocked"),
+            Packet::Reply(number, reply) => socket.calls.remove(&number).into_iter().for_each(|take| take(reply)),
             Packet::Answer(probe, answer) => {
                 socket.inbox.retain(|_, other| !matches!(other, Packet::Answer(same, _) if *same == probe));
                 if socket.asking.extract_if(.., |asked| *asked == probe).count() > 0 {

@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 use tenure_controller::clock::{Bell, Clock, Moment, Worker};
 use tenure_controller::message::Network;
 use tenure_controller::peers::NoPeers;
-use tenure_controller::{FileLease, Plane, Platform, Settings, Timeouts, topics};
+use tenure_controller::steady::SteadyClock;
+use tenure_controller::{FileLease, Plane, Platform, Settings, Standing, Timeouts, topics};
 use tenure_journal::decision::Registration;
 use tenure_journal::fenced::Claimant;
 use tenure_journal::ids::{FormatVersion, Incarnation, LeaderEpoch, LogId, Offset, WallTime};
@@ -42,11 +43,12 @@ type Handle = Arc<Mutex<(LeaderEpoch, Option<Open>)>>;
 struct Broker {
     world: Arc<World>,
     volume: Arc<dyn Volume>,
-    clock: Arc<HostClock>,
+    clock: Arc<SteadyClock>,
     plane: Arc<Plane>,
     network: Arc<SimNetwork>,
     table: Arc<Mutex<(Tenures<Handle>, Arc<ClusterState>)>>,
     work: Arc<Bell>,
+    roll: Mutex<Option<Worker>>,
     workers: Mutex<Vec<Worker>>,
 }
 
@@ -62,13 +64,19 @@ pub(super) fn start(sim: &mut Sim, world: &Arc<World>, host: usize, process: Pro
             broker.network.receive(&broker.plane);
         }
     });
-    for task in 0..WORKERS + SERVERS {
+    for task in 0..=WORKERS + SERVERS {
         let booted = booted.clone();
         sim.spawn(process, move || {
             let cell = booted.clone();
             sim::wait(Duration::from_secs(3600), move || cell.get().is_some());
             let broker: &Broker = booted.get().unwrap();
-            let worker = broker.workers.lock().pop_if(|_| task < WORKERS);
+            let mut worker = broker.roll.lock().take_if(|_| task == WORKERS + SERVERS);
+            if worker.is_none() {
+                while broker.plane.status().standing != Standing::Member {
+                    sim::sleep(millis(5..50));
+                }
+                worker = broker.workers.lock().pop_if(|_| task < WORKERS);
+            }
             let (mut step, bell): (Box<dyn FnMut() -> Duration>, _) = match worker {
                 Some(worker) => (worker.step, worker.bell),
                 None => (Box::new(|| broker.serve()), broker.work.clone()),
@@ -101,7 +109,8 @@ fn boot(world: &Arc<World>, host: usize, process: Process) -> Result<Broker, Log
     } else {
         api.clone() as _
     };
-    let (clock, disk) = (Arc::new(HostClock(world.clone(), host)), world.disk.clone());
+    let (clock, disk) =
+        (Arc::new(SteadyClock::new(Arc::new(HostClock(world.clone(), host)), &state)), world.disk.clone());
     let settings = Settings {
         registration: Arc::new(registration),
         replaces: state.brokers().get(&id).map(|row| row.registration.incarnation),
@@ -115,7 +124,7 @@ fn boot(world: &Arc<World>, host: usize, process: Process) -> Result<Broker, Log
         ailment: Box::new(move || (disk.hung_for(host) > timeouts.volume_stall).then(|| "the volume hangs".into())),
         on_commit: Box::new(drop),
     };
-    let plane = Plane::new(settings, Arc::new(tailer.cursor().clone()));
+    let plane = Plane::new(settings, Arc::new(tailer.cursor().clone()), None);
     let (table, work) =
         (Arc::new(Mutex::new((Tenures::new(id), Arc::<ClusterState>::default()))), Arc::new(Bell::default()));
     let (shared, bell, checked) = (table.clone(), work.clone(), world.clone());
@@ -132,8 +141,9 @@ fn boot(world: &Arc<World>, host: usize, process: Process) -> Result<Broker, Log
         Follower { tailer, plane: plane.clone(), counts: Default::default(), on_state: Box::new(on_state), on_read };
     let network = Arc::new(SimNetwork { world: world.clone(), me: process });
     let mut workers = Vec::from(plane.workers(&(network.clone() as Arc<dyn Network>)));
+    let roll = Mutex::new(Some(plane.roll(&(network.clone() as Arc<dyn Network>))));
     workers.push(follower.into_worker(timeouts.poll));
-    Ok(Broker { world: world.clone(), volume, clock, plane, network, table, work, workers: Mutex::new(workers) })
+    Ok(Broker { world: world.clone(), volume, clock, plane, network, table, work, roll, workers: Mutex::new(workers) })
 }
 
 impl Broker {

@@ -8,8 +8,8 @@ use kube::api::Patch;
 use kube::{Api, ResourceExt};
 use serde_json::json;
 use tenure_controller::catalog::BROKER_MANAGER;
-use tenure_controller::lease::{Holder, Lease, LeaseRecord, LeaseStore, LeaseUnavailable, LeaseVersion};
-use tenure_journal::ids::{ControllerEpoch, WallTime};
+use tenure_controller::lease::{Holder, Landmark, Lease, LeaseRecord, LeaseStore, LeaseUnavailable, LeaseVersion};
+use tenure_journal::ids::{ControllerEpoch, Sequence, WallTime};
 
 use crate::connection::{Connection, answered, describe};
 use crate::resources::{patched_by, written_by};
@@ -17,6 +17,9 @@ use crate::resources::{patched_by, written_by};
 pub(crate) const NAME: &str = "tenure-controller";
 const ADDRESS: &str = "kafka.tenure.dev/control-address";
 const INCARNATION: &str = "kafka.tenure.dev/incarnation";
+const CLUSTER: &str = "kafka.tenure.dev/cluster-id";
+/// `SEQUENCE:HASH`
+const HEAD: &str = "kafka.tenure.dev/journal-head";
 /// One request that hangs must leave time for another before the Lease expires.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -50,7 +53,14 @@ fn record(lease: &api::Lease) -> LeaseRecord {
         duration: Duration::from_secs(whole(spec.lease_duration_seconds).into()),
         acquired: time(spec.acquire_time),
         renewed: time(spec.renew_time),
+        landmark: landmark(lease),
     }
+}
+
+fn landmark(lease: &api::Lease) -> Option<Landmark> {
+    let (sequence, hash) = lease.annotations().get(HEAD)?.split_once(':')?;
+    let cluster = lease.annotations().get(CLUSTER).and_then(|id| id.parse().ok());
+    Some(Landmark { cluster, sequence: Sequence(sequence.parse().ok()?), hash: hash.parse().ok()? })
 }
 
 impl LeaseStore for ControllerLease {
@@ -69,6 +79,8 @@ impl LeaseStore for ControllerLease {
         let annotations = json!({
             ADDRESS: holder.and_then(|holder| holder.control_address.as_ref()),
             INCARNATION: holder.and_then(|holder| holder.incarnation),
+            CLUSTER: record.landmark.and_then(|landmark| landmark.cluster).map(|id| id.to_string()),
+            HEAD: record.landmark.map(|landmark| format!("{}:{}", landmark.sequence, landmark.hash)),
         });
         let spec = json!({
             "holderIdentity": holder.map(|holder| &holder.name),

@@ -68,7 +68,7 @@ impl Candidate {
     /// Takes a step at this second, and returns the mandate's epoch and succession.
     fn at(&mut self, second: f64) -> Option<(u32, Succession)> {
         let now = Moment::new(Duration::from_secs_f64(second), WallTime((second * 1000.0) as i64 + self.skew_ms));
-        let _ = self.election.step(self.stance, &|| now);
+        let _ = self.election.step(self.stance, &|| now, &mut |_| Some(Landmark::default()));
         self.election.mandate().map(|mandate| (mandate.epoch.0, mandate.succession))
     }
 }

@@ -1,10 +1,10 @@
 //! The server on every broker. It takes heartbeat streams only while that broker is the controller.
 
+use std::io;
 use std::sync::Arc;
 
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::service::interceptor::InterceptedService;
 use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Response, Status, Streaming};
 
@@ -22,28 +22,26 @@ struct Control {
     broadcast: watch::Receiver<Broadcast>,
 }
 
-pub(super) async fn serve(
+pub(super) fn serve(
     listener: tokio::net::TcpListener,
     plane: Arc<Plane>,
-    secret: Secret,
+    secret: &Secret,
     broadcast: watch::Receiver<Broadcast>,
-) {
+) -> io::Result<impl Future<Output = ()> + use<>> {
     let service = proto::control_server::ControlServer::new(Control { plane, broadcast })
         .max_decoding_message_size(MAX_MESSAGE_LEN);
-    let members_only = move |request: Request<()>| match secret.is_in(request.metadata()) {
-        true => Ok(request),
-        false => Err(Status::unauthenticated("the cluster's secret is missing or wrong")),
-    };
-    let served = tonic::transport::Server::builder()
+    let server = tonic::transport::Server::builder()
+        .tls_config(secret.server())
+        .map_err(io::Error::other)?
         .http2_keepalive_interval(Some(std::time::Duration::from_secs(30)))
-        .max_concurrent_streams(16)
-        .serve_with_incoming(
-            InterceptedService::new(service, members_only),
-            TcpIncoming::from(listener).with_nodelay(Some(true)),
-        );
-    if let Err(error) = served.await {
-        tracing::error!(%error, "the heartbeat server stopped");
-    }
+        .max_concurrent_streams(16);
+    Ok(async move {
+        if let Err(error) =
+            server.serve_with_incoming(service, TcpIncoming::from(listener).with_nodelay(Some(true))).await
+        {
+            tracing::error!(%error, "the heartbeat server stopped");
+        }
+    })
 }
 
 #[tonic::async_trait]
@@ -83,9 +81,14 @@ impl proto::control_server::Control for Control {
     }
 
     async fn identify(&self, _: Request<proto::Empty>) -> Result<Response<proto::Identity>, Status> {
-        Ok(Response::new(proto::Identity {
-            name: self.plane.name().to_string(),
-            incarnation: self.plane.incarnation().to_string(),
-        }))
+        Ok(Response::new(proto::Identity::from(&self.plane.caller())))
+    }
+
+    async fn call(&self, request: Request<proto::Identity>) -> Result<Response<proto::Testimony>, Status> {
+        let caller = wire::decode_caller(request.get_ref()).ok_or_else(|| Status::invalid_argument("no caller"))?;
+        let (answer, answered) = oneshot::channel();
+        self.plane.on_call(caller, Box::new(move |testimony| _ = answer.send(testimony)));
+        let testimony = answered.await.map_err(|_| Status::unavailable("this broker cannot look at its volume"))?;
+        Ok(Response::new(testimony.into()))
     }
 }

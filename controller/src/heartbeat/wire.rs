@@ -7,7 +7,7 @@ use tenure_journal::codec;
 use tenure_journal::decision::{Endpoint, Registration};
 use tenure_journal::ids::*;
 
-use crate::message::{Beat, Command, CommandKind, Condition, Connection, Hello, Report};
+use crate::message::{Beat, Caller, Command, CommandKind, Condition, Connection, Hello, Report, Testimony};
 use proto::report::News;
 
 #[allow(unreachable_pub, clippy::unwrap_used)]
@@ -35,6 +35,38 @@ impl From<proto::Command> for Command {
     }
 }
 
+impl From<&Caller> for proto::Identity {
+    fn from(caller: &Caller) -> Self {
+        Self { name: caller.name.to_string(), incarnation: caller.incarnation.to_string() }
+    }
+}
+
+pub(super) fn decode_caller(identity: &proto::Identity) -> Option<Caller> {
+    Some(Caller { name: identity.name.parse().ok()?, incarnation: identity.incarnation.parse().ok()? })
+}
+
+impl From<Testimony> for proto::Testimony {
+    fn from(Testimony { incarnation, sees_caller, is_member, time, host_time }: Testimony) -> Self {
+        Self {
+            incarnation: incarnation.to_string(),
+            sees_caller,
+            is_member,
+            time_ms: time.0,
+            host_time_ms: host_time.0,
+        }
+    }
+}
+
+pub(super) fn decode_testimony(said: proto::Testimony) -> Option<Testimony> {
+    Some(Testimony {
+        incarnation: said.incarnation.parse().ok()?,
+        sees_caller: said.sees_caller,
+        is_member: said.is_member,
+        time: WallTime(said.time_ms),
+        host_time: WallTime(said.host_time_ms),
+    })
+}
+
 pub(super) fn encode_beat(beat: Beat) -> proto::Beat {
     let registration = &beat.hello.registration;
     let endpoint = |endpoint: &Endpoint| proto::Endpoint {
@@ -43,10 +75,7 @@ pub(super) fn encode_beat(beat: Beat) -> proto::Beat {
         port: endpoint.port.into(),
     };
     let hello = proto::Hello {
-        identity: Some(proto::Identity {
-            name: registration.name.to_string(),
-            incarnation: registration.incarnation.to_string(),
-        }),
+        identity: Some(proto::Identity::from(&Caller::from(&**registration))),
         control_address: registration.control_address.clone(),
         endpoints: registration.endpoints.iter().map(endpoint).collect(),
         reads_format: registration.reads_format.0.into(),
@@ -72,13 +101,13 @@ pub(super) fn encode_beat(beat: Beat) -> proto::Beat {
 /// `None` if it does not say who sent it. Reports of a kind that this build does not know are left out.
 pub(super) fn decode_beat(beat: proto::Beat) -> Option<Beat> {
     let hello = beat.hello?;
-    let identity = hello.identity?;
+    let Caller { name, incarnation } = decode_caller(&hello.identity?)?;
     let endpoint = |endpoint: proto::Endpoint| {
         Some(Endpoint { listener: endpoint.listener, host: endpoint.host, port: endpoint.port.try_into().ok()? })
     };
     let registration = Registration {
-        name: identity.name.parse().ok()?,
-        incarnation: identity.incarnation.parse().ok()?,
+        name,
+        incarnation,
         control_address: hello.control_address,
         endpoints: hello.endpoints.into_iter().map(endpoint).collect::<Option<_>>()?,
         reads_format: FormatVersion(hello.reads_format.try_into().ok()?),

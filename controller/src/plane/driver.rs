@@ -13,9 +13,10 @@ use tenure_journal::{Journal, LogError};
 use super::Plane;
 use super::housekeeper::Decided;
 use crate::catalog::TopicListing;
+use crate::clock::Clock;
 use crate::core::{Core, Draft, Input};
 use crate::election::Mandate;
-use crate::message::{Command, CommandKind, Network};
+use crate::message::{Beat, Caller, Command, CommandKind, Network};
 
 pub(super) struct Driver {
     plane: Arc<Plane>,
@@ -119,6 +120,10 @@ impl Driver {
         let cursor = plane.facts.lock().cursor.clone();
         let journal = Journal::claim(settings.volume.clone(), &settings.layout.folders(), &claimant, &cursor)?;
         tracing::info!(epoch = %mandate.epoch, succession = ?mandate.succession, "elected controller");
+        if journal.state().cluster().is_none() {
+            let data = settings.layout.root().display();
+            tracing::warn!(%data, "there is no cluster on this volume, so this broker is making a new, empty one");
+        }
 
         let listing = Arc::new(Mutex::new(None));
         let (slot, bell) = (listing.clone(), plane.bells.driver.clone());
@@ -164,6 +169,7 @@ impl Driver {
         let mut lost_a_stream = false;
         for input in inputs.into_iter().chain(listing.map(Input::Catalog)) {
             match &input {
+                Input::Beat(beat) if !self.shares_volume(beat, term.journal.state()) => continue,
                 Input::Beat(beat) if beat.hello.registration.name.node_id() != me => self.offered = false,
                 Input::Disconnected(_) => lost_a_stream = true,
                 _ => {}
@@ -208,6 +214,12 @@ impl Driver {
         }
         let now = plane.now();
         Ok(term.core.sleep(now).min(term.ping_at.saturating_sub(now)))
+    }
+
+    /// A newcomer whose file is missed has its next beat to try again with.
+    fn shares_volume(&self, beat: &Beat, state: &ClusterState) -> bool {
+        let caller = Caller::from(&*beat.hello.registration);
+        caller.is_in(state) || self.plane.presence.sees(&caller).unwrap_or(false)
     }
 
     fn commit(&self, term: &mut Term) -> Result<(), LogError> {

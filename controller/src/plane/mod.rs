@@ -1,15 +1,17 @@
-//! One broker's share of the control plane: five workers, and the facts that they tell each other.
+//! One broker's share of the control plane: its workers, and the facts that they tell each other.
 //!
-//! [`seat`] runs the election. [`member`] beats to whoever is controller. While that is this broker, [`driver`]
-//! appends the core's decisions, and [`housekeeper`] and [`purger`] do what must stay off their path. Each can block
-//! for ever on a volume or the lease store without stopping the others.
+//! [`roll`] lets the broker in. [`seat`] runs the election. [`member`] beats to whoever is controller. While that is
+//! this broker, [`driver`] appends the core's decisions, and [`housekeeper`] and [`purger`] do what must stay off their
+//! path. Each can block for ever on a volume or the lease store without stopping the others.
 
 mod driver;
 mod housekeeper;
 mod member;
 mod outbox;
 mod purger;
+mod roll;
 mod seat;
+mod standing;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -24,18 +26,26 @@ use tenure_journal::volume::Volume;
 use tenure_journal::{Cursor, Layout};
 
 pub use self::purger::Mounter;
+pub use self::standing::{Exclusion, Standing};
 use crate::catalog::Catalog;
 use crate::clock::{Bell, Clock, Worker};
 use crate::core::Input;
 use crate::election::Mandate;
 use crate::lease::{LeaseRecord, LeaseStore};
-use crate::message::{Answer, Beat, Command, CommandKind, Condition, Connection, Hello, Network, Probe, Report};
+use crate::message::{
+    Answer, Beat, Callback, Caller, Command, CommandKind, Condition, Connection, Hello, Network, Probe, Report,
+    Testimony,
+};
 use crate::peers::Peers;
+use crate::presence::Presence;
+use crate::steady::SteadyClock;
 use crate::timeouts::Timeouts;
 use crate::topics;
 
 /// Inputs that may wait for the driver. Past this, beats are dropped; their reports are repeated.
 const MAX_INPUTS: usize = 16_384;
+/// Callers that may wait for a look at the volume. Past this they get no answer, and call again.
+const MAX_CALLERS: usize = 256;
 /// Purged topics remembered, for a last look at their folders.
 const MAX_PURGED: usize = 10_000;
 
@@ -63,7 +73,7 @@ pub struct Settings {
     /// would do the same to each controller in turn.
     pub other_volumes: Mounter,
     pub platform: Platform,
-    pub clock: Arc<dyn Clock>,
+    pub clock: Arc<SteadyClock>,
     /// Why the broker is unhealthy, if it is. It must not block.
     pub ailment: Box<dyn Fn() -> Option<String> + Send + Sync>,
     /// Told how long each journal commit took.
@@ -72,12 +82,14 @@ pub struct Settings {
 
 pub struct Plane {
     settings: Settings,
+    presence: Presence,
     facts: Mutex<Facts>,
     bells: Bells,
 }
 
 #[derive(Default)]
 struct Bells {
+    roll: Arc<Bell>,
     seat: Arc<Bell>,
     member: Arc<Bell>,
     driver: Arc<Bell>,
@@ -92,6 +104,8 @@ struct Facts {
     cursor: Arc<Cursor>,
     purged: VecDeque<Arc<Topic>>,
     draining: bool,
+    standing: Standing,
+    callers: Vec<(Caller, Callback<Testimony>)>,
 
     lease: Option<LeaseRecord>,
     vacant_since: Option<Duration>,
@@ -119,6 +133,7 @@ struct Facts {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Status {
+    pub standing: Standing,
     pub condition: Condition,
     pub is_controller: bool,
     /// It is the controller, or has yet to release the Lease and write its last `assignment.json`.
@@ -136,10 +151,17 @@ pub struct Status {
 }
 
 impl Plane {
-    /// `cursor` is how far the broker has followed the journal.
-    pub fn new(settings: Settings, cursor: Arc<Cursor>) -> Arc<Self> {
-        let facts = Facts { cursor, replaces: settings.replaces, ..Facts::default() };
-        Arc::new(Self { settings, facts: Mutex::new(facts), bells: Bells::default() })
+    /// `cursor` is how far the broker has followed the journal, and `lease` what it has read of the Lease.
+    pub fn new(settings: Settings, cursor: Arc<Cursor>, lease: Option<LeaseRecord>) -> Arc<Self> {
+        let facts = Facts { cursor, lease, replaces: settings.replaces, ..Facts::default() };
+        let presence = Presence::new(settings.volume.clone(), &settings.layout);
+        Arc::new(Self { settings, presence, facts: Mutex::new(facts), bells: Bells::default() })
+    }
+
+    /// The worker that finds out this broker's [`Standing`]. Start the others once it is a member.
+    pub fn roll(self: &Arc<Self>, network: &Arc<dyn Network>) -> Worker {
+        let mut roll = roll::Roll::new(self.clone(), network.clone());
+        Worker { name: "roll", bell: self.bells.roll.clone(), step: Box::new(move || roll.step()) }
     }
 
     pub fn workers(self: &Arc<Self>, network: &Arc<dyn Network>) -> [Worker; 5] {
@@ -206,6 +228,7 @@ impl Plane {
         let facts = self.facts.lock();
         let holder = facts.lease.as_ref().and_then(|lease| lease.holder.as_ref()?.incarnation);
         Status {
+            standing: facts.standing.clone(),
             condition,
             is_controller: facts.mandate.is_some(),
             has_duties: facts.mandate.is_some() || facts.decided.is_some() || holder == Some(self.incarnation()),
@@ -224,6 +247,26 @@ impl Plane {
 
     pub fn incarnation(&self) -> Incarnation {
         self.settings.registration.incarnation
+    }
+
+    pub fn caller(&self) -> Caller {
+        Caller::from(&*self.settings.registration)
+    }
+
+    /// Takes this broker's file off the volume, when it is not going to run after all. It blocks.
+    pub fn withdraw(&self) {
+        let _ = self.presence.withdraw(&self.caller());
+    }
+
+    pub fn on_call(&self, caller: Caller, answer: Callback<Testimony>) {
+        let mut facts = self.facts.lock();
+        if caller.is_in(facts.cursor.state()) {
+            drop(facts);
+            answer(self.testimony(true));
+        } else if facts.callers.len() < MAX_CALLERS {
+            facts.callers.push((caller, answer));
+            self.bells.roll.ring();
+        }
     }
 
     /// The first command for a stream that has just arrived, or `None` if this broker is not the controller.
@@ -283,6 +326,23 @@ impl Plane {
             facts.inputs.push_back(input);
             self.bells.driver.ring();
         }
+    }
+
+    fn testimony(&self, sees_caller: bool) -> Testimony {
+        let (clock, is_member) = (&self.settings.clock, self.facts.lock().standing == Standing::Member);
+        let (incarnation, time, host_time) = (self.incarnation(), clock.now().wall, clock.host().wall);
+        Testimony { incarnation, sees_caller, is_member, time, host_time }
+    }
+
+    fn admit(&self) {
+        let standing = &mut self.facts.lock().standing;
+        if *standing == Standing::Asking {
+            *standing = Standing::Member;
+        }
+    }
+
+    fn exclude(&self, why: Exclusion) {
+        self.facts.lock().standing = Standing::Excluded(why);
     }
 
     /// Ends this broker's term at `epoch`, and any earlier. The seat then releases the Lease.

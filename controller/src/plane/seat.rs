@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Plane;
+use super::{Exclusion, Plane, Standing};
+use crate::clock::Clock;
 use crate::election::{Election, Stance};
-use crate::lease::Holder;
+use crate::landmark::Surveyor;
+use crate::lease::{Holder, Landmark, LeaseRecord};
 use crate::message::Condition;
 
 /// A broker with no controller looks at the Lease this often at first, and then less and less.
@@ -14,8 +16,37 @@ const EAGER: Duration = Duration::from_millis(10);
 pub(super) struct Seat {
     plane: Arc<Plane>,
     election: Election,
+    survey: Survey,
     patience: Duration,
     store_is_down: bool,
+}
+
+struct Survey {
+    surveyor: Surveyor,
+    /// Since when the journal has lacked the Lease's landmark.
+    lacking_since: Option<Duration>,
+}
+
+impl Survey {
+    fn landmark(&mut self, plane: &Plane, over: Option<&LeaseRecord>) -> Option<Landmark> {
+        let cursor = plane.facts.lock().cursor.clone();
+        let Some(record) = over else { return Some(self.surveyor.newest(&cursor)) };
+        match self.surveyor.check(record, &cursor) {
+            Ok(Ok(())) => {
+                self.lacking_since = None;
+                return Some(self.surveyor.newest(&cursor));
+            }
+            // This host's cache may be behind, but not for long.
+            Ok(Err(wrong)) => {
+                let now = plane.now();
+                if now >= *self.lacking_since.get_or_insert(now) + plane.settings.timeouts.suspect {
+                    plane.exclude(Exclusion::WrongVolume(wrong));
+                }
+            }
+            Err(error) => tracing::debug!(%error, "cannot hold the Lease against the journal"),
+        }
+        None
+    }
 }
 
 impl Seat {
@@ -28,7 +59,14 @@ impl Seat {
             control_address,
         };
         let election = Election::new(settings.platform.lease.clone(), me, settings.timeouts);
-        Self { plane, election, patience: EAGER, store_is_down: false }
+        let surveyor = Surveyor::new(settings.volume.clone(), settings.layout.clone());
+        Self {
+            survey: Survey { surveyor, lacking_since: None },
+            plane,
+            election,
+            patience: EAGER,
+            store_is_down: false,
+        }
     }
 
     pub(super) fn step(&mut self) -> Duration {
@@ -46,6 +84,7 @@ impl Seat {
             let owns_name = journalled
                 .is_none_or(|journalled| journalled == plane.incarnation() || Some(journalled) == facts.replaces);
             let stands = condition == Condition::Healthy
+                && facts.standing == Standing::Member
                 && owns_name
                 && facts.twin.is_none()
                 && plane.now() >= facts.abstain_until;
@@ -57,7 +96,9 @@ impl Seat {
                 offer_until: facts.offer_until,
             }
         };
-        match (self.election.step(stance, &|| plane.settings.clock.now()), self.store_is_down) {
+        let stepped =
+            self.election.step(stance, &|| plane.settings.clock.now(), &mut |over| self.survey.landmark(plane, over));
+        match (stepped, self.store_is_down) {
             (Ok(()), true) => tracing::info!("the Lease can be reached again"),
             (Err(error), false) => {
                 tracing::warn!(%error, "the Lease cannot be reached; no new controller can be elected meanwhile")

@@ -89,6 +89,7 @@ fn evidence(evidence: &Evidence) -> Value {
         Evidence::DrainFlag => json!({"kind": "drainFlag"}),
         Evidence::UnhealthyBeat { why } => json!({"kind": "unhealthyBeat", "why": why}),
         Evidence::LeaseExpired => json!({"kind": "leaseExpired"}),
+        Evidence::Restored => json!({"kind": "restored"}),
     }
 }
 
@@ -209,6 +210,7 @@ fn event<'a>(event: &'a Event, names: &Names<'_>) -> Kinded {
                 Subject::Log(log) => of_log([kind; 2], log, fields),
             }
         }
+        Event::Detached => ("detached", json!({})),
         Event::PurgeBegan { topic } => of_topic("purgeBegan", *topic, json!({})),
     };
     Kinded { kind: kind.into(), fields }

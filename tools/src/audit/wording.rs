@@ -87,6 +87,7 @@ pub(super) fn evidence(evidence: &Evidence) -> String {
         Evidence::DrainFlag => "it was asked to stop".into(),
         Evidence::UnhealthyBeat { why } => format!("its heartbeat says unhealthy ({why})"),
         Evidence::LeaseExpired => "it let the Lease expire, and has not connected since".into(),
+        Evidence::Restored => "the volume was restored from a copy".into(),
     }
 }
 
@@ -313,6 +314,9 @@ impl Wording<'_> {
                     Subject::Log(log) => names.log(log),
                 };
                 (subject, note.text.clone(), Warning)
+            }
+            Event::Detached => {
+                ("cluster".into(), "made a cluster of its own, with a new secret and no old addresses".into(), Warning)
             }
             Event::PurgeBegan { topic } => (
                 names.topic(*topic),

@@ -7,17 +7,19 @@
 mod bridge;
 mod diagnosis;
 mod repair;
+mod stopped;
 
-use std::net::{TcpStream, ToSocketAddrs};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde_json::json;
+use tenure_controller::heartbeat::Secret;
+use tenure_controller::message::Caller;
 use tenure_journal::assignment::Assignment;
-use tenure_journal::decision::Cause;
+use tenure_journal::decision::{Cause, Event, Evidence, Health};
 use tenure_journal::fenced::Claimant;
 use tenure_journal::ids::{Incarnation, WallTime};
+use tenure_journal::state::ClusterState;
 use tenure_journal::volume::{Access, Volume};
 use tenure_journal::{Cursor, During, Folders, Journal, Layout};
 
@@ -29,11 +31,10 @@ use super::{Failure, History, Outcome, Output, Volumes};
 
 /// The writer of a recovery's segment. No broker has this node id in practice.
 const WRITER: &str = "recover-2147483647";
-const DIAL_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Options {
-    /// The volume is a restored backup, so clients may have seen later epochs than any on it
+    /// The volume is a backup or a copy: make it a cluster of its own, with a new secret and higher epochs
     #[arg(long)]
     restored: bool,
     /// How far to raise epochs above the highest found, when part of the journal is lost
@@ -71,10 +72,17 @@ pub(crate) fn run(data: &Path, options: &Options, out: &mut Output) -> Outcome {
     }
     let applied = needed && options.yes;
     if applied {
+        let volume: Arc<dyn Volume> = Arc::new(history.volume);
+        let name = WRITER.parse().map_err(|error| Failure::Finding(format!("{error}")))?;
+        let me = Caller { name, incarnation: Incarnation(volume.random_id()) };
         if !options.assume_stopped {
-            require_stopped(&diagnosis)?;
+            stopped::require(&volume, &layout, &me, &diagnosis.addresses)?;
         }
-        carry_out(&history, &layout, &diagnosis, &kept)?;
+        if options.restored {
+            // It goes first, since a second run may not be told again that this is a copy.
+            Secret::forget(&*volume, &layout)?;
+        }
+        carry_out(volume, &layout, me, &diagnosis, options.restored, &kept)?;
     }
     match (out.json, needed, applied) {
         (true, ..) => {
@@ -122,27 +130,32 @@ fn describe(diagnosis: &Diagnosis, needed: bool, kept: &Path, out: &mut Output) 
     out.say(format!("No file is deleted: those that are replaced go to {}.", kept.display()));
 }
 
-/// A running broker has applied decisions that a recovery may drop, and holds the files that it replaces.
-fn require_stopped(diagnosis: &Diagnosis) -> Outcome {
-    let answers = |address: &str| {
-        let mut resolved = address.to_socket_addrs().into_iter().flatten();
-        resolved.any(|address| TcpStream::connect_timeout(&address, DIAL_TIMEOUT).is_ok())
-    };
-    match diagnosis.addresses.iter().find(|(_, address)| answers(address)) {
-        None => Ok(()),
-        Some((name, address)) => Err(Failure::Finding(format!(
-            "{name} seems to be running, since {address} answers, so nothing was changed. Stop every broker; if that \
-             address is no longer this cluster's, add --assume-stopped"
-        ))),
-    }
+/// The brokers that a copy names may still be serving the original, and must never be dialled or given to clients.
+fn detach(intact: &ClusterState, bridge: &[Event]) -> Vec<Event> {
+    let mut state = intact.clone();
+    state.preview(state.head().sequence, bridge);
+    let living = state.brokers().iter().filter(|(_, row)| row.health != Health::Dead);
+    let died = living.map(|(&broker, row)| Event::BrokerHealthChanged {
+        broker,
+        from: row.health,
+        to: Health::Dead,
+        evidence: Evidence::Restored,
+        last_seen: row.last_seen.max(intact.head().time),
+    });
+    died.chain([Event::Detached]).collect()
 }
 
-fn carry_out(history: &History, layout: &Layout, diagnosis: &Diagnosis, kept: &Path) -> Outcome {
-    let volume: Arc<dyn Volume> = Arc::new(history.volume);
+fn carry_out(
+    volume: Arc<dyn Volume>,
+    layout: &Layout,
+    Caller { name, incarnation }: Caller,
+    diagnosis: &Diagnosis,
+    is_copy: bool,
+    kept: &Path,
+) -> Outcome {
     let now = WallTime::now();
     let aside = |path: &Path| repair::aside(layout.root(), kept, path);
-    let name = WRITER.parse().map_err(|error| Failure::Finding(format!("{error}")))?;
-    let claimant = Claimant { name, incarnation: Incarnation(volume.random_id()), epoch: diagnosis.epoch.into() };
+    let claimant = Claimant { name, incarnation, epoch: diagnosis.epoch.into() };
 
     let replacement = diagnosis.rewound.as_ref().map(|_| Replacement::of(&layout.journal()));
     let mut folders = layout.folders();
@@ -152,7 +165,10 @@ fn carry_out(history: &History, layout: &Layout, diagnosis: &Diagnosis, kept: &P
         folders = Folders { snapshots: journal.join(Layout::SNAPSHOTS), journal };
     }
     let mut journal = Journal::claim(volume.clone(), &folders, &claimant, &Cursor::default())?;
-    let events = bridge::events(journal.state(), diagnosis, &kept.to_string_lossy(), now)?;
+    let mut events = bridge::events(journal.state(), diagnosis, &kept.to_string_lossy(), now)?;
+    if is_copy {
+        events.extend(detach(journal.state(), &events));
+    }
     // Empty decisions stand in for the lost ones, so that no sequence number ever means two things.
     while journal.state().head().sequence < diagnosis.highest_sequence {
         journal.stage(now, Cause::Recovery, Vec::new());
@@ -161,7 +177,7 @@ fn carry_out(history: &History, layout: &Layout, diagnosis: &Diagnosis, kept: &P
     journal.commit()?;
     if let Some(replacement) = replacement {
         replacement.swap(&*volume, &aside(&layout.journal()))?;
-        for cache in [layout.snapshots(), layout.assignment()].iter().filter(|cache| cache.exists()) {
+        for cache in [layout.snapshots(), layout.assignment(), layout.lease()].iter().filter(|cache| cache.exists()) {
             volume.rename(cache, &aside(cache)).during("set aside", cache)?;
         }
     }

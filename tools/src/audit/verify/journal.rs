@@ -124,7 +124,7 @@ impl Check<'_> {
                     format!("{} left {} past the cut ({})", writer.name, count(len, "fenced byte"), located(at));
                 notes.add("fenced", Some((at.path, at.position)), message);
             }
-            Entry::Unconfirmed { decision, at } => {
+            Entry::Unconfirmed { decision, at, .. } => {
                 let message = format!("decision #{} has no commit mark yet ({})", decision.sequence, located(at));
                 notes.add("unconfirmed", Some((at.path, at.position)), message);
             }

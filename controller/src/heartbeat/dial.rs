@@ -1,0 +1,80 @@
+//! Single questions to a control address.
+
+use std::error::Error;
+use std::io;
+use std::time::Duration;
+
+use tonic::transport::{Channel, Endpoint};
+
+use super::Secret;
+use super::wire::proto::control_client::ControlClient;
+use super::wire::{self, proto};
+use crate::message::{Answer, Caller, Probe, Reply};
+
+const TIMEOUT: Duration = Duration::from_secs(1);
+
+pub(super) type Failure = Box<dyn Error + Send + Sync>;
+
+pub(super) async fn dial(address: &str, secret: &Secret) -> Result<ControlClient<Channel>, Failure> {
+    let endpoint = Endpoint::from_shared(format!("https://{address}"))?.tls_config(secret.client())?;
+    Ok(ControlClient::new(endpoint.connect().await?))
+}
+
+/// What a failure proves, if anything.
+pub(super) fn verdict(error: &Failure) -> Option<Reply> {
+    let causes = std::iter::successors(Some(&**error as &(dyn Error + 'static)), |error| (*error).source());
+    causes.filter_map(<dyn Error>::downcast_ref::<io::Error>).find_map(|error| match error.get_ref() {
+        Some(inner) if inner.is::<rustls::Error>() => Some(Reply::Foreign),
+        _ => (error.kind() == io::ErrorKind::ConnectionRefused).then_some(Reply::Gone),
+    })
+}
+
+/// The answer, or why there is none.
+async fn ask<T, Asking: Future<Output = Result<T, Failure>>>(attempt: impl Fn() -> Asking) -> Result<T, Reply> {
+    let answer = async {
+        // A process that is dying may accept a connection and then reset it. A moment later it refuses.
+        for pause_ms in [2, 5, 20, 100, 300] {
+            match attempt().await.map_err(|error| verdict(&error)) {
+                Ok(answer) => return Ok(answer),
+                Err(Some(verdict)) => return Err(verdict),
+                Err(None) => tokio::time::sleep(Duration::from_millis(pause_ms)).await,
+            }
+        }
+        Err(Reply::Silent)
+    };
+    tokio::time::timeout(TIMEOUT, answer).await.unwrap_or(Err(Reply::Silent))
+}
+
+/// Asks a control address whether the process that registered it is still there.
+pub async fn probe(probe: &Probe, secret: &Secret) -> Answer {
+    if probe.address.is_empty() {
+        return Answer::Gone;
+    }
+    let identify = || async { Ok(dial(&probe.address, secret).await?.identify(proto::Empty {}).await?.into_inner()) };
+    match ask(identify).await {
+        Ok(identity) if identity.incarnation.parse() == Ok(probe.incarnation) => Answer::Present,
+        Err(Reply::Silent) => Answer::Silent,
+        _ => Answer::Gone,
+    }
+}
+
+/// Asks whoever is at `address` whether it sees `caller`'s file.
+pub async fn call(address: &str, caller: &Caller, secret: &Secret) -> Reply {
+    let call = || async { Ok(dial(address, secret).await?.call(proto::Identity::from(caller)).await?.into_inner()) };
+    match ask(call).await {
+        Ok(testimony) => wire::decode_testimony(testimony).map_or(Reply::Silent, Reply::Broker),
+        Err(reply) => reply,
+    }
+}
+
+/// Whether some broker of format 1 is at `address`. One is known by its refusal of a plain call that has no secret.
+pub async fn probe_format_1(address: &str) -> Answer {
+    let identify = || async {
+        let channel = Endpoint::from_shared(format!("http://{address}"))?.connect().await?;
+        match ControlClient::new(channel).identify(proto::Empty {}).await {
+            Err(status) if status.code() == tonic::Code::Unauthenticated => Ok(Answer::Present),
+            _ => Ok(Answer::Gone),
+        }
+    };
+    ask(identify).await.unwrap_or_else(|reply| if reply == Reply::Silent { Answer::Silent } else { Answer::Gone })
+}

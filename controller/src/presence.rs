@@ -1,0 +1,53 @@
+//! The proof that two processes share one volume. A copy has the secret, the cluster's id and the addresses, but not
+//! a file that was made after it, under a fresh random name.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tenure_journal::volume::{Access, Volume};
+use tenure_journal::{During, Layout, LogError, Shortcut};
+
+use crate::message::Caller;
+
+#[derive(Clone, Debug)]
+pub struct Presence {
+    volume: Arc<dyn Volume>,
+    folder: PathBuf,
+}
+
+fn file_name(caller: &Caller) -> String {
+    format!("{}.{}", caller.name.node_id(), caller.incarnation)
+}
+
+impl Presence {
+    pub fn new(volume: Arc<dyn Volume>, layout: &Layout) -> Self {
+        Self { volume, folder: layout.cluster().join("members") }
+    }
+
+    /// Do this before giving anyone the name, or NFS would cache its absence.
+    pub fn show(&self, me: &Caller) -> Result<(), LogError> {
+        let path = self.folder.join(file_name(me));
+        self.volume.create_folder(&self.folder).during("create", &self.folder)?;
+        self.volume.open(&path, Access::WriteOrCreate).map(drop).during("create", &path)
+    }
+
+    pub fn withdraw(&self, me: &Caller) -> Result<(), LogError> {
+        self.volume.discard(&self.folder.join(file_name(me)))
+    }
+
+    /// A miss may be a cache's, so it is worth asking again.
+    pub(crate) fn sees(&self, caller: &Caller) -> Result<bool, LogError> {
+        let name = file_name(caller);
+        Ok(Shortcut::NoVolumeProof.taken()
+            || self.volume.open(&self.folder.join(&name), Access::Read).is_ok()
+            || self.volume.names(&self.folder)?.contains(&name))
+    }
+
+    /// Removes the files of this broker's predecessors.
+    pub(crate) fn sweep(&self, me: &Caller) -> Result<(), LogError> {
+        let (prefix, own) = (format!("{}.", me.name.node_id()), file_name(me));
+        let names = self.volume.names(&self.folder)?;
+        let mut earlier = names.iter().filter(|name| name.starts_with(&prefix) && **name != own);
+        earlier.try_for_each(|name| self.volume.discard(&self.folder.join(name)))
+    }
+}

@@ -1,0 +1,54 @@
+//! A running broker has applied decisions that a recovery may drop, and holds the files that it replaces.
+
+use std::collections::BTreeMap;
+use std::net::{TcpStream, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tenure_controller::heartbeat::{Secret, call};
+use tenure_controller::message::{Caller, Reply};
+use tenure_controller::presence::Presence;
+use tenure_journal::ids::BrokerName;
+use tenure_journal::volume::Volume;
+use tenure_journal::{During, Layout};
+
+use crate::audit::{Failure, Outcome};
+
+const DIAL_TIMEOUT: Duration = Duration::from_secs(1);
+/// A miss of a new file may be a cache's, so a broker is asked this often, this far apart.
+const ASKS: (u32, Duration) = (4, Duration::from_millis(200));
+
+pub(super) fn require(
+    volume: &Arc<dyn Volume>,
+    layout: &Layout,
+    me: &Caller,
+    addresses: &BTreeMap<BrokerName, String>,
+) -> Outcome {
+    let answers = |address: &str| {
+        let mut resolved = address.to_socket_addrs().into_iter().flatten();
+        resolved.any(|address| TcpStream::connect_timeout(&address, DIAL_TIMEOUT).is_ok())
+    };
+    for (name, address) in addresses.iter().filter(|(_, address)| answers(address)) {
+        if !serves_the_original(volume, layout, me, address)? {
+            return Err(Failure::Finding(format!(
+                "{name} seems to be running, since {address} answers, so nothing was changed. Stop every broker; if \
+                 that address is no longer this cluster's, add --assume-stopped"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Whether the broker at `address` has this volume's secret, and yet is on another volume.
+fn serves_the_original(volume: &Arc<dyn Volume>, layout: &Layout, me: &Caller, address: &str) -> Outcome<bool> {
+    let Ok(Some(secret)) = Secret::read(&**volume, layout) else { return Ok(false) };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let (runtime, presence) = (runtime.during("ask about", layout.root())?, Presence::new(volume.clone(), layout));
+    presence.show(me)?;
+    let is_elsewhere = (0..ASKS.0).all(|attempt| {
+        std::thread::sleep(ASKS.1 * attempt.min(1));
+        matches!(runtime.block_on(call(address, me, &secret)), Reply::Broker(said) if !said.sees_caller)
+    });
+    presence.withdraw(me)?;
+    Ok(is_elsewhere)
+}
