@@ -1,7 +1,9 @@
 /* The fenced log of architecture.md: three writers (epochs 1, 2, and 2 or 3) and one tailer.
  * Any process may stall for ever at any step. As on NFS, a reader may see frames that are not yet durable.
- * Retention and frame contents are not modelled. Each -D flag takes one shortcut, and must fail:
- * READ_BEFORE_FENCE, CLAIM_FROM_CACHE, CLAIM_WITHOUT_SYNC, CHECK_BEFORE_SYNC, NO_WRITER_CHECK, TRUST_LAST_FRAME.
+ * A mark is a frame like any other. Retention and frame contents are not modelled.
+ * Each -D flag takes one shortcut, and must fail:
+ * READ_BEFORE_FENCE, CLAIM_FROM_CACHE, CLAIM_WITHOUT_SYNC, CHECK_BEFORE_SYNC, NO_WRITER_CHECK, TRUST_LAST_FRAME,
+ * CLOSE_WHEN_FENCED.
  *
  *   spin -a [-DFLAG] fence.pml && gcc -O2 -DSAFETY -o pan pan.c && ./pan -E -m100000
  */
@@ -12,6 +14,7 @@ byte fence;                         /* segments below this number are closed; it
 byte last;                          /* the highest segment linked so far */
 byte epoch[SEGS], cut[SEGS];        /* header: the writer's epoch; where the previous segment ends */
 byte written[SEGS], durable[SEGS];  /* frames in each segment */
+byte closed[SEGS];                  /* fence block: the end that the segment's writer recorded, or 0 */
 byte trusted[SEGS];                 /* ghost: frames that somebody acknowledged or applied */
 
 inline grow(x, n) { d_step { if :: n > x -> x = n :: else fi } }
@@ -35,13 +38,17 @@ inline link(k, end, e, won) {
     }
 }
 
-proctype writer(byte e; bool rolls) {
-    byte k, end, n; bool won;
+/* Closing raises the writer's own fence and records an end there, however long ago it was deposed. */
+inline close(k, n) { d_step { if :: k + 1 > fence -> fence = k + 1 :: else fi; closed[k] = n } }
+
+proctype writer(byte e; bool rolls; bool closes) {
+    byte k, end, n, known; bool won;
 claim:
     if :: k = last :: last > 0 -> k = last - 1 fi;      /* a listing may be stale */
     if :: epoch[k] > e -> goto done :: else fi;
+    known = closed[k];
 #ifndef READ_BEFORE_FENCE
-    grow(fence, k + 1);
+    close(k, known);                                    /* it may erase an end that was recorded just now */
 #endif
     if
     :: end = written[k]
@@ -53,6 +60,7 @@ claim:
 #ifdef READ_BEFORE_FENCE
     grow(fence, k + 1);
 #endif
+    d_step { assert(known <= end); known = 0 };         /* a sound log is never taken for a damaged one */
 #ifndef CLAIM_WITHOUT_SYNC
     grow(durable[k], end);                              /* write the last frame again, and sync */
 #endif
@@ -66,11 +74,14 @@ claim:
         durable[k] = n;
 #else
         durable[k] = n;
-#ifndef NO_WRITER_CHECK
+#ifdef CLOSE_WHEN_FENCED
+        if :: fence > k -> close(k, n); goto done :: else fi;
+#elif !defined(NO_WRITER_CHECK)
         if :: fence > k -> goto done :: else fi;
 #endif
 #endif
         trust(k, n)
+    :: closes && n > 0 -> close(k, n); goto done
     :: rolls ->
         rolls = false; grow(fence, k + 1); link(k, n, e, won);
         if :: !won -> goto done :: else -> k++; n = 0 fi
@@ -93,5 +104,5 @@ proctype tailer() {
     od
 }
 
-init { atomic { run writer(1, true); run writer(2, false);
-                if :: run writer(2, false) :: run writer(3, false) fi; run tailer() } }
+init { atomic { run writer(1, true, true); run writer(2, false, false);
+                if :: run writer(2, false, false) :: run writer(3, false, false) fi; run tailer() } }

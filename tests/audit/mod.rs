@@ -13,8 +13,9 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use tempfile::TempDir;
 use tenure_broker::partition::{Batch, Log, Policy};
+use tenure_journal::codec;
 use tenure_journal::decision::{Cause, ConfigChange, Event, Evidence, Health, Succession};
-use tenure_journal::fenced::segment_path;
+use tenure_journal::fenced::{LogWriter, Sealed, Tie, chain, segment_path};
 use tenure_journal::ids::{LogId, NodeId, PartitionIndex, SegmentNumber, TopicId};
 use tenure_journal::state::Service;
 
@@ -48,7 +49,10 @@ impl Incident {
     fn empty(brokers: u32) -> Self {
         let scratch = tempfile::tempdir().expect("a scratch folder");
         std::fs::create_dir(scratch.path().join("data")).expect("a data folder");
-        Self { script: Script::new(&scratch.path().join("data"), brokers), logs: BTreeMap::new(), scratch }
+        let incident =
+            Self { script: Script::new(&scratch.path().join("data"), brokers), logs: BTreeMap::new(), scratch };
+        incident.claim_the_rest();
+        incident
     }
 
     /// broker-1 pauses, is replaced, wakes and writes; later the controller does the same.
@@ -122,7 +126,34 @@ impl Incident {
             deposed.extend(self.logs.insert(id.index, log));
         }
         self.script.open(|log| first_offsets.get(&log).copied().unwrap_or(0));
+        self.claim_the_rest();
         deposed
+    }
+
+    /// Gives every other tenure that has been opened its segment, with nothing in it.
+    fn claim_the_rest(&self) {
+        let Script { volume, layout, now, .. } = &self.script;
+        let state = self.script.state();
+        for (log, led) in state.leaderships().filter(|(_, led)| led.service == Service::Opened) {
+            let folder = match log {
+                LogId::Partition(id) => {
+                    layout.partition(&state.topic(id.topic).expect("a topic").name, id.topic, id.index)
+                }
+                LogId::Slot(slot) => layout.slot(slot),
+            };
+            let leader = claimant(led.leader.expect("a leader").0, led.epoch.0);
+            if chain(&**volume, &folder).expect("a log").last().is_some_and(|last| last.writer == leader) {
+                continue;
+            }
+            let no_groups = |_: Option<Sealed<'_>>| Ok(codec::encode(&BTreeMap::<String, ()>::new()));
+            match log {
+                LogId::Partition(_) => Log::open(volume.clone(), &folder, &leader, *now).map(drop),
+                LogId::Slot(_) => {
+                    LogWriter::claim(volume.clone(), &folder, &leader, Tie::SameName, no_groups).map(drop)
+                }
+            }
+            .expect("a claim");
+        }
     }
 
     fn data(&self) -> &Path {

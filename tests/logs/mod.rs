@@ -1,5 +1,6 @@
 //! Partitions: what is stored, what is refused, what is deleted, and what survives a takeover or a move.
 
+mod ends;
 mod mounts;
 mod privacy;
 mod records;

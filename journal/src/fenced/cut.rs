@@ -21,6 +21,9 @@ pub struct CutOff {
 }
 
 impl CutOff {
+    /// The kind of its [`Note`].
+    pub const KIND: &str = "tailCut";
+
     pub(super) fn of(header: &Header, position: u64, bytes: u64) -> Option<Self> {
         (bytes > 0).then(|| Self { segment: header.number, writer: header.writer.clone(), position, bytes })
     }
@@ -50,7 +53,7 @@ impl CutOff {
             "{lead_in}was cut at byte {position} of segment {segment}, where {name} (epoch {epoch}) left {bytes} bytes \
              that are not a whole write: a write that was broken off, or damage"
         );
-        Note::new("tailCut", text)
+        Note::new(Self::KIND, text)
             .with("segment", segment.0.cast_signed())
             .with("position", position.cast_signed())
             .with("bytes", bytes.cast_signed())

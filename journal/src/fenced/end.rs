@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::fence::{End, Fence};
 use super::segment::{Segment, numbers, segment_path};
 use crate::error::{Damage, LogError};
-use crate::ids::SegmentNumber;
+use crate::ids::{LogEpoch, SegmentNumber};
 use crate::volume::{Access, Volume};
 
 /// A listing can be out of date, so a segment counts as missing only once this many in a row lack it.
@@ -31,6 +31,20 @@ impl Closing {
 pub(super) fn missing(folder: &Path, number: SegmentNumber) -> Damage {
     let problem = "the segment is missing, though the fence shows that it was closed".into();
     Damage { path: segment_path(folder, number), position: 0, problem }
+}
+
+/// The damage of a log that does not reach a tenure that the journal saw `opened`. `last` is its last segment, with
+/// that segment's epoch.
+pub fn short_of(folder: &Path, last: Option<(SegmentNumber, LogEpoch)>, opened: Option<LogEpoch>) -> Option<Damage> {
+    let known = format!("the journal shows the log opened at leader epoch {}", opened?);
+    let (path, problem) = match last {
+        None => (folder.to_owned(), format!("its log is missing, though {known}")),
+        Some((number, reached)) if Some(reached) < opened => {
+            (segment_path(folder, number.next()), format!("the segment is missing, though {known}"))
+        }
+        Some(_) => return None,
+    };
+    Some(Damage { path, position: 0, problem })
 }
 
 impl Segment {

@@ -11,7 +11,7 @@ mod segment;
 mod writer;
 
 pub use cut::CutOff;
-pub use end::{Closing, check_end};
+pub use end::{Closing, check_end, short_of};
 pub use fence::{End, Fence};
 pub use frame::{FRAME_HEADER_LEN, Frame, MAX_PAYLOAD_LEN};
 pub use header::{Claimant, Header, Predecessor};

@@ -10,7 +10,8 @@ use crate::shortcut::Shortcut;
 /// What lies where history stops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending<'a> {
-    /// The segment is sealed. Any bytes past the cut were written by a deposed writer and never acknowledged.
+    /// The segment is sealed. A whole frame past the cut is a deposed writer's, and was never acknowledged. Other bytes
+    /// there are what the claim could not read.
     Cut {
         position: u64,
         fenced: &'a [u8],

@@ -138,9 +138,8 @@ impl LogWriter {
         let names = volume.names(folder)?;
         let listed = names.iter().filter_map(|name| segment::parse_name(name)).max();
         if listed.is_none() {
-            if let Some(epoch) = opened {
-                let problem = format!("its log is missing, though the journal shows it opened at leader epoch {epoch}");
-                return Err(Setback::Short(Damage { path: folder.to_owned(), position: 0, problem }));
+            if let Some(damage) = end::short_of(folder, None, opened) {
+                return Err(Setback::Short(damage));
             }
             volume.create_folder(folder).during("create", folder)?;
         }
@@ -329,17 +328,14 @@ fn seal(
 ) -> Result<(Predecessor, Vec<u8>, Vec<CutOff>), Setback> {
     let (last, reached) = (seen.header().number, seen.header().writer.epoch);
     admit(folder, seen.header(), claimant, tie)?;
-    if let Some(epoch) = opened.filter(|epoch| reached < *epoch) {
-        let problem = format!(
-            "the segment is missing: the log ends at leader epoch {reached}, and the journal shows it opened at {epoch}"
-        );
-        return Err(Setback::Short(Damage { path: segment_path(folder, last.next()), position: 0, problem }));
+    if let Some(damage) = end::short_of(folder, Some((last, reached)), opened) {
+        return Err(Setback::Short(damage));
     }
     // A fence that outlived its segment's name would look like lost data. A frame shows that the name was synced.
     if seen.was_empty {
         volume.sync_folder(folder).during("sync", folder)?;
     }
-    // It is read before the segment, whose frames it must not be ahead of, and written back for the next attempt.
+    // Raising the fence must not erase it, or a claim that it refuses would succeed when tried again.
     let end = fence.end_of(last)?;
     if !Shortcut::ReadBeforeFence.taken() {
         fence.raise_with(last, end)?;

@@ -2,6 +2,7 @@
 //! each task has a stack of its own, and gives way at every call to the volume. A seed decides everything.
 
 mod disk;
+mod harm;
 mod scheduler;
 mod volume;
 
@@ -10,6 +11,7 @@ use std::ops::{Range, RangeBounds};
 use std::time::Duration;
 
 pub use disk::{Disk, Faults};
+pub use harm::Harm;
 pub use scheduler::{Process, Sim, now, sleep, wait};
 
 thread_local!(static RNG: RefCell<fastrand::Rng> = const { RefCell::new(fastrand::Rng::with_seed(0)) });

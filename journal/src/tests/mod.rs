@@ -1,6 +1,7 @@
 //! Tests that span the crate.
 
 mod damage;
+mod ends;
 mod format;
 mod simulation;
 mod succession;

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::*;
-use crate::fenced::{self, LogWriter, Scan, Segment, Tie};
+use crate::fenced::{self, Closing, LogWriter, Scan, Segment, Tie};
 use crate::sim::{self, Disk, Faults, Process, Sim, chance, millis, pick};
 use crate::{Entry, Shortcut};
 
@@ -21,6 +21,8 @@ struct Trust {
     frames: Vec<(SegmentNumber, u64, Vec<u8>)>,
     first_kept: SegmentNumber,
     epoch: u32,
+    /// The highest epoch at which a claim of the log has succeeded.
+    opened: Option<LogEpoch>,
     damage: Option<String>,
 }
 
@@ -47,19 +49,23 @@ fn write_journal(volume: &Arc<dyn Volume>, host: usize, trust: &Shared) -> Resul
         let head = journal.state().head();
         trust.borrow_mut().decisions.push((head.sequence, head.hash));
     }
-    Ok(())
+    journal.closing().filter(|_| chance(0.5)).as_ref().map_or(Ok(()), Closing::record)
 }
 
 fn write_log(volume: &Arc<dyn Volume>, host: usize, trust: &Shared) -> Result<(), LogError> {
+    let (by, opened) = (claimant(host, next_epoch(trust)), trust.borrow().opened);
     let mut log =
-        LogWriter::claim(volume.clone(), Path::new(LOG), &claimant(host, next_epoch(trust)), Tie::SameName, |_| {
-            Ok(Vec::new())
-        })?;
+        LogWriter::claim_after(volume.clone(), Path::new(LOG), &by, Tie::SameName, opened, |_| Ok(Vec::new()))?;
+    let highest = trust.borrow().opened.max(Some(by.epoch));
+    trust.borrow_mut().opened = highest;
     for _ in 0..pick(1..12) {
         let payload = pick(..).to_string().repeat(pick(1..4)).into_bytes();
         let position = log.append(&[&payload])?;
         let number = log.segment().header().number;
         trust.borrow_mut().frames.push((number, position, payload));
+        if chance(0.2) {
+            log.mark(&[])?;
+        }
         if chance(0.2) {
             log.roll(Vec::new())?;
         }
@@ -69,7 +75,8 @@ fn write_log(volume: &Arc<dyn Volume>, host: usize, trust: &Shared) -> Result<()
             fenced::discard_below(&**volume, Path::new(LOG), first_kept)?;
         }
     }
-    Ok(())
+    fenced::check_end(&**volume, Path::new(LOG))?;
+    if chance(0.5) { log.close(Offset(0)) } else { Ok(()) }
 }
 
 fn boot(sim: &mut Sim, disk: &Disk, host: usize, trust: &Shared) {

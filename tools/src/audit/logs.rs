@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use tenure_broker::partition::{Depth, inspect, partition_folder};
-use tenure_journal::fenced::{Claimant, Ending, Scan, Segment, chain, numbers};
-use tenure_journal::ids::{LogId, Offset, PartitionId, VolumeName};
-use tenure_journal::state::ClusterState;
+use tenure_journal::fenced::{Claimant, Ending, Scan, Segment, chain, check_end, numbers, short_of};
+use tenure_journal::ids::{LogId, Offset, PartitionId, SegmentNumber, VolumeName};
+use tenure_journal::state::{ClusterState, Opening};
 use tenure_journal::volume::{RealVolume, Volume};
 use tenure_journal::{Damage, Layout, LogError};
 
@@ -41,6 +41,10 @@ impl Site {
         let last = numbers(&self.volume, &self.folder).ok()?.pop()?;
         Some(Segment::open(&self.volume, &self.folder, last).is_ok_and(|segment| segment.header().moved))
     }
+
+    fn left_for(&self) -> Option<usize> {
+        inspect(&self.volume, &self.folder, Depth::Ends).ok().filter(|found| found.moved).map(|found| found.hop)
+    }
 }
 
 impl Volumes {
@@ -63,7 +67,13 @@ impl Volumes {
             let folder = partition_folder(&Layout::new(root), &topic.name, topic.partition(index.0), hop);
             Some(Site { volume: RealVolume::at(root).ok()?, root: root.to_owned(), folder })
         };
-        route.iter().zip(1..).filter_map(stop).find(|site| site.has_moved() == Some(false)).unwrap_or(first)
+        let sites = || route.iter().zip(1..).filter_map(stop);
+        // A log that has left for a stop where there is none is missing there.
+        let lost_at = || {
+            let hop = sites().filter_map(|site| site.left_for()).chain(first.left_for()).max()?;
+            stop((route.get(hop.checked_sub(1)?)?, hop))
+        };
+        sites().find(|site| site.has_moved() == Some(false)).or_else(lost_at).unwrap_or(first)
     }
 }
 
@@ -76,6 +86,7 @@ pub(super) fn folders(layout: &Layout, state: &ClusterState) -> Vec<(LogId, Path
 }
 
 pub(super) struct SegmentFacts {
+    number: SegmentNumber,
     pub(super) path: PathBuf,
     pub(super) writer: Claimant,
     pub(super) fenced_bytes: u64,
@@ -92,6 +103,15 @@ pub(super) struct LogFacts {
     pub(super) end: Option<Offset>,
 }
 
+impl LogFacts {
+    /// The damage that only the journal shows: the log in `folder` does not reach the last tenure that was `opened`.
+    pub(super) fn short_of(&self, folder: &Path, opened: Option<Opening>) -> Option<Damage> {
+        let last = self.segments.last().map(|last| (last.number, last.writer.epoch));
+        let opened = opened.filter(|_| self.damage.is_empty() && !self.moved);
+        short_of(folder, last, opened.map(|opened| opened.epoch.into()))
+    }
+}
+
 /// Reads every frame of a log.
 pub(super) fn examine(volume: &dyn Volume, log: LogId, folder: &Path) -> Result<LogFacts, LogError> {
     if let LogId::Slot(_) = log {
@@ -105,6 +125,7 @@ pub(super) fn examine(volume: &dyn Volume, log: LogId, folder: &Path) -> Result<
     let end = found.segments.last().map_or(Offset(0), |last| last.offsets.end);
     let end = (!found.moved && found.damage.is_empty()).then_some(end);
     let segments = found.segments.into_iter().map(|segment| SegmentFacts {
+        number: segment.number,
         path: segment.path,
         writer: segment.writer,
         fenced_bytes: segment.fenced.bytes,
@@ -114,6 +135,7 @@ pub(super) fn examine(volume: &dyn Volume, log: LogId, folder: &Path) -> Result<
 }
 
 fn examine_slot(volume: &dyn Volume, folder: &Path) -> Result<LogFacts, LogError> {
+    check_end(volume, folder)?;
     let (headers, mut facts) = (chain(volume, folder)?, LogFacts::default());
     for (index, header) in headers.iter().enumerate() {
         let segment = Segment::open(volume, folder, header.number)?;
@@ -125,7 +147,13 @@ fn examine_slot(volume: &dyn Volume, folder: &Path) -> Result<LogFacts, LogError
             Ending::Corrupt { .. } => (0, 0),
         };
         let (path, writer) = (segment.path().to_owned(), header.writer.clone());
-        facts.segments.push(SegmentFacts { path, writer, fenced_bytes: fenced as u64, torn_bytes: torn as u64 });
+        facts.segments.push(SegmentFacts {
+            number: header.number,
+            path,
+            writer,
+            fenced_bytes: fenced as u64,
+            torn_bytes: torn as u64,
+        });
     }
     Ok(facts)
 }

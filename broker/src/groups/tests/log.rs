@@ -2,7 +2,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tenure_journal::fenced::{self, Claimant};
-use tenure_journal::volume::RealVolume;
+use tenure_journal::sim::{Disk, Harm};
+use tenure_journal::volume::{RealVolume, Volume};
 use tenure_journal::{LogError, codec};
 
 use super::super::log::SlotLog;
@@ -63,6 +64,43 @@ fn a_damaged_commit_stops_the_takeover_and_names_the_file() {
     bytes[1000] ^= 1;
     std::fs::write(&path, bytes).unwrap();
     assert!(matches!(claim(folder.path(), 2), Err(LogError::Damaged(damage)) if damage.path == path));
+}
+
+/// Every harm of the `guarded` kinds to a slot that `finish` leaves is refused, or loses nothing.
+fn assert_no_commit_goes_in_silence(finish: fn(SlotLog), guarded: fn(Harm) -> bool) {
+    let (volume, folder) = (Disk::default().mount(0), Path::new("/slot"));
+    let claim = |volume: &Arc<dyn Volume>, epoch| {
+        let by =
+            Claimant { name: "broker-1".parse().unwrap(), incarnation: Incarnation::default(), epoch: LogEpoch(epoch) };
+        SlotLog::claim(volume.clone(), folder, &by, None)
+    };
+    for epoch in [1, 2] {
+        let (mut log, _) = claim(&volume, epoch).unwrap();
+        for index in [2 * epoch, 2 * epoch + 1] {
+            let offsets = vec![(partition(1, index), Committed { offset: index.into(), ..Committed::default() })];
+            log.write(Write::Records(vec![Record { group: GROUP.into(), change: Change::Committed(offsets) }]))
+                .unwrap();
+        }
+        finish(log);
+    }
+    Harm::each(&*volume, folder, |volume, path, harm| match claim(volume, 3) {
+        Ok((_, stored)) if guarded(harm) => {
+            let offsets = stored.groups()[GROUP].offsets.values().map(|committed| committed.offset);
+            assert_eq!(Vec::from_iter(offsets), [2, 3, 4, 5], "{} {harm:?}", path.display());
+        }
+        Ok(_) => {}
+        Err(error) => assert!(matches!(error, LogError::Damaged(_)), "{harm:?}: {error}"),
+    });
+}
+
+#[test]
+fn no_harm_to_a_closed_slot_loses_a_commit_in_silence() {
+    assert_no_commit_goes_in_silence(|log| log.close().unwrap(), |_| true);
+}
+
+#[test]
+fn no_flipped_bit_in_a_slot_that_fell_idle_and_crashed_loses_a_commit_in_silence() {
+    assert_no_commit_goes_in_silence(|mut log| log.mark().unwrap(), |harm| matches!(harm, Harm::FlippedAt(_)));
 }
 
 #[test]

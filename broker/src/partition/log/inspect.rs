@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use tenure_journal::fenced::{Claimant, Ending, FRAME_HEADER_LEN, Frame, Scan, Segment, numbers, segment_path};
+use tenure_journal::fenced::{
+    Claimant, Ending, FRAME_HEADER_LEN, Frame, Scan, Segment, check_end, numbers, segment_path,
+};
 use tenure_journal::ids::{Offset, SegmentNumber};
 use tenure_journal::volume::Volume;
 use tenure_journal::{Damage, LogError};
@@ -33,6 +35,8 @@ pub struct Inspection {
     pub start: Offset,
     /// The log has left for another volume.
     pub moved: bool,
+    /// The stop of its route that it is at, or has left for.
+    pub hop: usize,
     pub damage: Vec<Damage>,
 }
 
@@ -43,7 +47,7 @@ pub struct SegmentReport {
     pub path: PathBuf,
     pub writer: Claimant,
     pub offsets: Range<Offset>,
-    /// What lies past the cut, and so was never acknowledged or served.
+    /// What lies past the cut.
     pub fenced: Leftover,
     /// A write at the end of the last segment that is under way, or that a crash broke off.
     pub torn_bytes: u64,
@@ -52,12 +56,27 @@ pub struct SegmentReport {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Leftover {
     pub bytes: u64,
-    /// Those in whole frames.
+    /// Those in whole frames. They came after the claim, so they were never acknowledged or served.
     pub batches: u64,
+    /// The bytes that are in no whole frame. Nothing shows whether they once were.
+    pub broken_bytes: u64,
 }
 
 /// Describes the log in `folder`. Damage is part of the answer; an error means that the volume could not be read.
 pub fn inspect(volume: &dyn Volume, folder: &Path, depth: Depth) -> Result<Inspection, LogError> {
+    let mut found = inspect_segments(volume, folder, depth)?;
+    match check_end(volume, folder) {
+        Err(LogError::Damaged(damage)) if found.damage.iter().any(|known| known.path == damage.path) => {}
+        Err(LogError::Damaged(damage)) => {
+            found.segments.iter_mut().filter(|last| last.path == damage.path).for_each(|last| last.torn_bytes = 0);
+            found.damage.push(damage);
+        }
+        checked => checked?,
+    }
+    Ok(found)
+}
+
+fn inspect_segments(volume: &dyn Volume, folder: &Path, depth: Depth) -> Result<Inspection, LogError> {
     let mut found = Inspection::default();
     let Some(last) = numbers(volume, folder)?.pop() else { return Ok(found) };
     let mut first_kept = None;
@@ -71,6 +90,7 @@ pub fn inspect(volume: &dyn Volume, folder: &Path, depth: Depth) -> Result<Inspe
             let walked = walk.run(successor.as_ref(), depth);
             if first_kept.is_none() {
                 (first_kept, found.start, found.moved) = (Some(walk.first_kept), walk.start, segment.header().moved);
+                found.hop = walk.hop;
             }
             let first_offset = walk.report.offsets.start;
             found.segments.push(walk.report);
@@ -118,6 +138,7 @@ struct Walk<'a> {
     report: SegmentReport,
     first_kept: SegmentNumber,
     start: Offset,
+    hop: usize,
     /// Whether every frame before the next has been read, so that its offset is known.
     in_step: bool,
 }
@@ -133,7 +154,7 @@ impl<'a> Walk<'a> {
             fenced: Leftover::default(),
             torn_bytes: 0,
         };
-        Ok(Self { segment, report, first_kept: state.first_kept, start: state.start, in_step: true })
+        Ok(Self { segment, report, first_kept: state.first_kept, start: state.start, hop: state.hop, in_step: true })
     }
 
     fn run(&mut self, successor: Option<&(Segment, Offset)>, depth: Depth) -> Result<(), LogError> {
@@ -186,7 +207,10 @@ impl<'a> Walk<'a> {
                 Ending::Cut { fenced, .. } => {
                     let whole = Frame::all_in(id, position, fenced).filter_map(|frame| Contents::of(path, frame).ok());
                     let batches = whole.map(|contents| batch::split(contents.batches).count() as u64).sum();
-                    self.report.fenced = Leftover { bytes: fenced.len() as u64, batches };
+                    let framed: u64 =
+                        Frame::all_in(id, position, fenced).map(|frame| frame.end() - frame.position).sum();
+                    let bytes = fenced.len() as u64;
+                    self.report.fenced = Leftover { bytes, batches, broken_bytes: bytes.saturating_sub(framed) };
                     return Ok(());
                 }
                 Ending::Open { unconfirmed, torn_len } => {

@@ -5,8 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tenure_journal::LogError;
-use tenure_journal::fenced::{Claimant, FRAME_HEADER_LEN, Frame, Segment, numbers};
+use tenure_journal::fenced::{Claimant, FRAME_HEADER_LEN, Fence, Frame, Segment, numbers};
 use tenure_journal::ids::{LeaderEpoch, Offset, WallTime};
+use tenure_journal::state::Opening;
 use tenure_journal::volume::Volume;
 
 use super::Log;
@@ -21,10 +22,12 @@ const SEGMENT_BYTES: u64 = 256 << 20;
 #[non_exhaustive]
 pub struct Salvage {
     pub kept: Vec<Range<Offset>>,
-    /// Offsets that are known to have been written. Damage at the very end of a log hides how many more there were.
+    /// Offsets that are known to have been written.
     pub lost: Vec<Range<Offset>>,
     /// The offset after the last that is known.
     pub next: Offset,
+    /// Its newest segment is gone, and nothing recorded how far that reached.
+    pub may_have_gone_further: bool,
 }
 
 impl Salvage {
@@ -43,18 +46,18 @@ fn extend(ranges: &mut Vec<Range<Offset>>, range: Range<Offset>) {
 }
 
 /// What [`rebuild`] would keep and lose. It writes nothing.
-pub fn salvage(volume: &dyn Volume, folder: &Path) -> Result<Salvage, LogError> {
-    walk(volume, folder, inspect(volume, folder, Depth::Ends)?.start, |_| Ok(()))
+pub fn salvage(volume: &dyn Volume, folder: &Path, opened: Option<Opening>) -> Result<Salvage, LogError> {
+    walk(volume, folder, inspect(volume, folder, Depth::Ends)?.start, opened, |_| Ok(()))
 }
 
-/// Writes what survives of the log in `damaged` to the empty folder `fresh`. The next record gets an offset of
-/// `at_least` or more. `claimant`'s epoch is no lower than any that the old log has seen.
+/// Writes what survives of the log in `damaged` to the empty folder `fresh`. `opened` is the last tenure that
+/// the journal saw opened. `claimant`'s epoch is no lower than any that the old log has seen.
 pub fn rebuild(
     volume: Arc<dyn Volume>,
     damaged: &Path,
     fresh: &Path,
     claimant: &Claimant,
-    at_least: Offset,
+    opened: Option<Opening>,
     now: WallTime,
 ) -> Result<Salvage, LogError> {
     let start = inspect(&*volume, damaged, Depth::Ends)?.start;
@@ -62,7 +65,7 @@ pub fn rebuild(
     let hop = numbers(&*volume, damaged)?.into_iter().rev().find_map(prologue).map_or(0, |last| last.state.hop);
     let mut log = Log::claim(volume.clone(), fresh, claimant, None, now, |state| state.hop = hop)?;
     let mut pending = Vec::new();
-    let mut found = walk(&*volume, damaged, start, |contents| {
+    let found = walk(&*volume, damaged, start, opened, |contents| {
         if contents.prefix.first_offset != log.state.next || pending.len() >= CHUNK_BYTES {
             log.write_salvaged(&std::mem::take(&mut pending), now)?;
         }
@@ -77,11 +80,10 @@ pub fn rebuild(
         Ok(())
     })?;
     log.write_salvaged(&pending, now)?;
-    found.skip_to(at_least);
     (log.state.start, log.state.next) = (start, found.next);
     log.state.epochs.begin(LeaderEpoch(claimant.epoch.0), found.next);
     log.write(found.next, &[], NO_TIMESTAMP, now)?;
-    Ok(found)
+    log.close().map(|()| found)
 }
 
 impl Log {
@@ -100,6 +102,7 @@ fn walk(
     volume: &dyn Volume,
     folder: &Path,
     start: Offset,
+    opened: Option<Opening>,
     mut keep: impl FnMut(&Contents<'_>) -> Result<(), LogError>,
 ) -> Result<Salvage, LogError> {
     let open = |number| match Segment::open(volume, folder, number) {
@@ -107,13 +110,18 @@ fn walk(
         opened => opened.map(Some),
     };
     let mut found = Salvage { next: start, ..Salvage::default() };
-    let numbers = numbers(volume, folder)?;
+    let (numbers, fence) = (numbers(volume, folder)?, Fence::find(volume, folder)?);
+    let end_of = |number| fence.as_ref().map_or(Ok(None), |fence| fence.end_of(number));
+    let (last, closed) = (numbers.last().copied(), fence.as_ref().map_or(Ok(None), Fence::highest_closed)?);
+    let reached = last.map(open).transpose()?.flatten().map(|segment| segment.header().writer.epoch);
+    let lacks_newest = closed > last || reached.is_none() || reached < opened.map(|opened| opened.epoch.into());
     for &number in &numbers {
         let Some(segment) = open(number)? else { continue };
         found.skip_to(Prologue::of(&segment).map_or(start, |prologue| prologue.state.next));
         let cut = open(number.next())?.and_then(|next| segment.cut_by(next.header()).ok());
         // With the cut unknown, the last frame may be a deposed writer's, whose offsets went to other records.
-        let doubts_last = cut.is_none() && numbers.last() != Some(&number);
+        let doubts_last = cut.is_none() && (lacks_newest || last != Some(number));
+        let closed_at = end_of(number)?.filter(|end| end.segment == segment.header().id).map_or(0, |end| end.length);
         let (mut position, mut reach) = (segment.start(), CHUNK_BYTES);
         loop {
             let bytes = segment.read(position, reach)?;
@@ -126,7 +134,8 @@ fn walk(
                     break;
                 }
                 let Some(frame) = Frame::parse(segment.header().id, at, rest) else { continue };
-                if cut.is_some_and(|cut| frame.end() > cut) || doubts_last && segment.read(frame.end(), 1)?.is_empty() {
+                let is_doubted = doubts_last && frame.end() > closed_at && segment.read(frame.end(), 1)?.is_empty();
+                if is_doubted || cut.is_some_and(|cut| frame.end() > cut) {
                     continue;
                 }
                 let Ok(contents) = Contents::of(segment.path(), frame) else { continue };
@@ -145,5 +154,10 @@ fn walk(
             (reach, position) = (if resume == position { reach * 4 } else { CHUNK_BYTES }, resume);
         }
     }
+    let journalled = opened.map(|opened| opened.first_offset);
+    let recorded = closed.map(end_of).transpose()?.flatten().map(|end| end.next_offset);
+    // An end from before the last tenure began is not the log's.
+    found.may_have_gone_further = lacks_newest && (closed < last || recorded <= journalled);
+    found.skip_to(recorded.max(journalled).unwrap_or_default());
     Ok(found)
 }

@@ -11,7 +11,7 @@ use tenure_journal::assignment::Assignment;
 use tenure_journal::decision::{Decision, Event};
 use tenure_journal::fenced::{Fence, Segment, numbers};
 use tenure_journal::ids::*;
-use tenure_journal::state::{ClusterState, Topic};
+use tenure_journal::state::{ClusterState, Opening, Topic};
 use tenure_journal::volume::{Access, Volume};
 use tenure_journal::{Entry, Layout, LogError, salvage};
 
@@ -58,7 +58,8 @@ pub(super) struct Diagnosis {
     /// The recovery's own; until the end of `make`, the highest found.
     pub(super) epoch: ControllerEpoch,
     pub(super) margin: u32,
-    first_offsets: BTreeMap<LogId, Offset>,
+    /// The last of each log, whether before the journal's damage or after it.
+    openings: BTreeMap<LogId, Opening>,
 }
 
 impl Diagnosis {
@@ -130,7 +131,9 @@ impl Diagnosis {
                 Event::BrokerRegistered(broker) => {
                     _ = self.addresses.insert(broker.name.clone(), broker.control_address.clone())
                 }
-                Event::Opened { log, first_offset, .. } => _ = self.first_offsets.insert(*log, *first_offset),
+                &Event::Opened { log, epoch, first_offset, .. } => {
+                    self.openings.insert(log, Opening { epoch, first_offset });
+                }
                 _ => {}
             }
         }
@@ -235,6 +238,12 @@ impl Diagnosis {
                 self.orphans.push(Orphan { id, name, partitions: width });
             }
         }
+        for topic in state.topics().chain(state.tombstones()).filter(|topic| !self.widths.contains_key(&topic.id)) {
+            folders.extend(topic.leaderships().map(|(id, _)| {
+                let log = LogId::Partition(id);
+                (log, state.label(log), layout.partition(&topic.name, id.topic, id.index))
+            }));
+        }
         Ok(folders)
     }
 
@@ -255,6 +264,9 @@ impl Diagnosis {
             let site = volumes.locate(history.volume, layout, state, log, folder);
             let source = Replacement::of(&site.folder).source();
             let facts = logs::examine(&site.volume, log, &source)?;
+            let is_going =
+                matches!(log, LogId::Partition(id) if state.topic(id.topic).is_some_and(|topic| topic.purging));
+            let short = facts.short_of(&source, state.leadership(log).and_then(|led| led.opened));
             self.elsewhere.extend(facts.moved.then(|| label.clone()));
             for writer in facts.segments.into_iter().map(|segment| segment.writer) {
                 if journalled.leadership(log).is_some_and(|led| writer.epoch > led.epoch.into()) {
@@ -266,9 +278,9 @@ impl Diagnosis {
                 self.writer = Some(writer.name);
             }
             let interrupted = (source != site.folder).then(|| "its recovery was interrupted".to_owned());
-            if let Some(damage) = facts.damage.first().map(ToString::to_string).or(interrupted) {
-                let at_least = self.first_offsets.get(&log).copied().unwrap_or_default();
-                self.repairs.push(Repair::plan(log, label, site, damage, at_least)?);
+            let damage = facts.damage.first().or(short.as_ref()).filter(|_| !is_going);
+            if let Some(damage) = damage.map(ToString::to_string).or(interrupted) {
+                self.repairs.push(Repair::plan(log, label, site, damage, self.openings.get(&log).copied())?);
             }
         }
         Ok(ahead)

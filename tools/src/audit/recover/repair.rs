@@ -7,6 +7,7 @@ use std::sync::Arc;
 use tenure_broker::partition::{rebuild, salvage};
 use tenure_journal::fenced::{Claimant, Fence, Frame, LogWriter, Segment, Tie, numbers, segment_path};
 use tenure_journal::ids::{LogId, Offset, SegmentNumber, WallTime};
+use tenure_journal::state::Opening;
 use tenure_journal::volume::{Access, Volume};
 use tenure_journal::{During, LogError};
 
@@ -59,7 +60,10 @@ impl Replacement {
         if self.building.exists() {
             fs::remove_dir_all(&self.building).during("remove", &self.building)?;
         }
-        fs::create_dir(&self.building).during("create", &self.building)?;
+        // The log's own folder may be what was lost, and its topic's with it.
+        for folder in [&self.folder, &self.building] {
+            fs::create_dir_all(folder).during("create", folder)?;
+        }
         Ok(self.building.clone())
     }
 
@@ -102,8 +106,8 @@ pub(super) struct Repair {
     pub(super) label: String,
     site: Site,
     pub(super) loss: Loss,
-    /// The journal shows that the offsets below this were used.
-    at_least: Offset,
+    /// The last tenure that the journal saw opened.
+    opened: Option<Opening>,
 }
 
 /// Every segment of a slot starts with its whole state, so the newest that opens is all that is needed.
@@ -123,7 +127,7 @@ impl Repair {
         label: String,
         site: Site,
         damage: String,
-        at_least: Offset,
+        opened: Option<Opening>,
     ) -> Result<Self, LogError> {
         let (volume, source) = (&site.volume, Replacement::of(&site.folder).source());
         let lost = match log {
@@ -132,15 +136,19 @@ impl Repair {
             }
             LogId::Slot(_) => "the commits in the damaged part, so its groups may read some records again".into(),
             LogId::Partition(_) => {
-                let found = salvage(volume, &source)?;
-                let lost = found.lost.iter().cloned().chain([found.next..at_least]).filter(|range| !range.is_empty());
-                let lost: Vec<_> = lost.map(|range| format!("{} to {}", range.start, range.end.0 - 1)).collect();
+                let found = salvage(volume, &source, opened)?;
+                let lost: Vec<_> =
+                    found.lost.iter().map(|range| format!("{} to {}", range.start, range.end.0 - 1)).collect();
                 let known = if lost.is_empty() { "no known offset".into() } else { format!("offsets {}", list(lost)) };
                 let kept = count(found.kept.iter().map(|range| range.end.0 - range.start.0).sum::<u64>(), "record");
-                format!("{known}; it keeps {kept}, and goes on from offset {}", found.next.max(at_least))
+                let next = found.next;
+                let unknown =
+                    format!(". Any records from offset {next} on are lost too, and their offsets are used again");
+                let unknown = if found.may_have_gone_further { &unknown } else { "" };
+                format!("{known}; it keeps {kept}, and goes on from offset {next}{unknown}")
             }
         };
-        Ok(Self { log, label, site, loss: Loss { damage, lost }, at_least })
+        Ok(Self { log, label, site, loss: Loss { damage, lost }, opened })
     }
 
     pub(super) fn carry_out(&self, claimant: &Claimant, kept: &Path, now: WallTime) -> Result<(), LogError> {
@@ -148,13 +156,14 @@ impl Repair {
         let (volume, replacement) = (Arc::new(*volume), Replacement::of(folder));
         let fresh = replacement.begin()?;
         if let LogId::Partition(_) = self.log {
-            rebuild(volume.clone(), folder, &fresh, claimant, self.at_least, now)?;
+            rebuild(volume.clone(), folder, &fresh, claimant, self.opened, now)?;
         } else if let Some(old) = newest_readable(&*volume, folder)? {
             let prologue = &old.header().prologue;
             let mut log = LogWriter::claim(volume.clone(), &fresh, claimant, Tie::SameName, |_| Ok(prologue.clone()))?;
             let bytes = old.read_to_end(old.start())?;
             Frame::all_in(old.header().id, old.start(), &bytes)
                 .try_for_each(|frame| log.append(&[frame.payload]).map(drop))?;
+            log.close(Offset(0))?;
         }
         replacement.swap(&*volume, &aside(root, kept, folder))
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use tenure_journal::assignment::Assignment;
 use tenure_journal::decision::{Cause, Decision, Event};
-use tenure_journal::fenced::{Claimant, Header, segment_path};
+use tenure_journal::fenced::{Claimant, Header, check_end, segment_path};
 use tenure_journal::ids::{ChainHash, SegmentNumber, Sequence};
 use tenure_journal::state::{ClusterState, Head};
 use tenure_journal::volume::Volume;
@@ -59,13 +59,18 @@ pub(super) fn check(history: &History, expected: Option<ChainHash>, logs: &mut L
     let stop = history.take_stop();
     match &stop {
         Some((error, _)) => check.verdict.findings.add_error(error),
-        None => check.beyond_the_end(head),
+        None => {
+            check_end(&history.volume, &history.folders.journal)
+                .unwrap_or_else(|error| check.verdict.findings.add_error(&error));
+            check.beyond_the_end(head);
+        }
     }
     let Check { verdict, segments, events, snapshots, .. } = check;
     let extent =
         format!("{}, {}, {}", count(head.sequence.0, "decision"), count(events, "event"), count(segments, "segment"));
     verdict.checked.insert(0, ("journal", extent + if stop.is_some() { ", up to the damage" } else { "" }));
     verdict.checked.insert(1, ("snapshots", format!("{} of {snapshot_count}", snapshot_count - snapshots.len())));
+    logs.report_missing(stop.is_none(), verdict);
     if stop.is_none() {
         logs.unaccounted(verdict);
     }

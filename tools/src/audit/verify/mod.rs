@@ -97,7 +97,7 @@ pub(crate) fn print(history: &History, volumes: &Volumes, expected: Option<Chain
         notes.print("note", Tone::Plain, out);
         out.say("");
         out.say(format!("Head: #{}, hash {}", head.sequence, head.hash));
-        if findings.kept.iter().any(|finding| matches!(finding.kind, "damage" | "aheadOfJournal")) {
+        if findings.kept.iter().any(|finding| matches!(finding.kind, "damage" | "aheadOfJournal" | "behindJournal")) {
             out.say("`tenure recover` shows the way back, and what it would lose.");
         } else if expected.is_none() {
             out.say("The chain cannot show that the journal was not cut short, or rewritten whole, by someone who can");

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
+use tenure_journal::Damage;
 use tenure_journal::decision::{Decision, Event, Reason};
 use tenure_journal::fenced::Claimant;
 use tenure_journal::ids::{LogEpoch, LogId, Offset, Sequence};
@@ -24,6 +25,8 @@ pub(super) struct Logs {
     read_at: Sequence,
     /// The partitions that a leader had opened at a later offset than that.
     shortened: BTreeMap<LogId, String>,
+    /// Files that are missing, unless the rest of the journal says why.
+    missing: BTreeMap<LogId, Vec<Damage>>,
 }
 
 impl Logs {
@@ -41,7 +44,13 @@ impl Logs {
         for (log, folder) in progress.wrap_iter(folders.into_iter()) {
             let site = volumes.locate(history.volume, layout, &state, log, folder);
             let facts = logs::examine(&site.volume, log, &site.folder);
-            let facts = facts.inspect_err(|error| verdict.findings.add_error(error)).unwrap_or_default();
+            let opened = state.leadership(log).and_then(|led| led.opened).filter(|_| facts.is_ok());
+            let mut facts = facts.inspect_err(|error| verdict.findings.add_error(error)).unwrap_or_default();
+            let mut missing = Vec::from_iter(facts.short_of(&site.folder, opened));
+            if matches!(log, LogId::Partition(id) if state.topic(id.topic).is_some_and(|topic| topic.is_deleted())) {
+                missing.extend(facts.damage.extract_if(.., |damage| !damage.path.exists()));
+            }
+            writers.missing.extend((!missing.is_empty()).then_some((log, missing)));
             let label = state.label(log);
             writers.ends.extend(facts.end.map(|end| (log, end)));
             if facts.moved {
@@ -64,7 +73,7 @@ impl Logs {
     }
 
     fn add(&mut self, log: LogId, label: &str, segment: SegmentFacts, verdict: &mut Verdict) {
-        let SegmentFacts { path, writer, fenced_bytes, torn_bytes } = segment;
+        let SegmentFacts { path, writer, fenced_bytes, torn_bytes, .. } = segment;
         let (who, file) = (format!("{} (leader epoch {})", writer.name, writer.epoch), path.display());
         if fenced_bytes > 0 {
             let message = format!("{label}: {who} left {} past the cut ({file})", count(fenced_bytes, "fenced byte"));
@@ -99,10 +108,13 @@ impl Logs {
                 }
                 // On a live volume, the files may have been going while they were read.
                 Event::PurgeBegan { topic } | Event::TopicPurged { topic } => {
-                    self.shortened.retain(|log, _| !matches!(log, LogId::Partition(id) if id.topic == topic));
+                    let is_kept = |log: &LogId| !matches!(log, LogId::Partition(id) if id.topic == topic);
+                    self.shortened.retain(|log, _| is_kept(log));
+                    self.missing.retain(|log, _| is_kept(log));
                 }
                 Event::PartitionRelocated { partition, .. } if decision.sequence > self.read_at => {
                     self.shortened.remove(&LogId::Partition(partition));
+                    self.missing.remove(&LogId::Partition(partition));
                 }
                 Event::Recovered { log: None, .. } => self.shortened.clear(),
                 _ => {}
@@ -122,6 +134,15 @@ impl Logs {
                         format!("{label}: {} wrote {file} at leader epoch {epoch}, which was {holder}'s", writer.name);
                     verdict.findings.add("outOfTurn", Some((&path, 0)), message);
                 }
+            }
+        }
+    }
+
+    /// A partition whose offsets show the same loss is left to [`Self::unaccounted`], if that is to run.
+    pub(super) fn report_missing(&mut self, is_journal_whole: bool, verdict: &mut Verdict) {
+        for (log, damage) in std::mem::take(&mut self.missing) {
+            if !is_journal_whole || !self.shortened.contains_key(&log) {
+                damage.into_iter().for_each(|damage| verdict.findings.add_error(&damage.into()));
             }
         }
     }

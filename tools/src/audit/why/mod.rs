@@ -4,7 +4,7 @@ mod broker;
 mod tenures;
 
 use serde_json::{Value, json};
-use tenure_broker::partition::{Depth, Inspection, inspect};
+use tenure_broker::partition::{Depth, Inspection, Leftover, inspect};
 use tenure_journal::decision::{Health, Reason};
 use tenure_journal::ids::{LogEpoch, LogId, Offset, PartitionId, SlotId, WallTime};
 use tenure_journal::state::Service;
@@ -244,23 +244,34 @@ impl Answer {
         }
     }
 
-    /// Bytes and batches that a tenure's leader wrote past its cut.
-    fn fenced(&self, tenure: &Tenure) -> Option<(u64, u64)> {
+    /// What a tenure's leader left past its cuts.
+    fn fenced(&self, tenure: &Tenure) -> Option<Leftover> {
         let files = self.files.as_ref().filter(|_| self.subject().is_some_and(|subject| subject.log == tenure.log))?;
         let own = files.segments.iter().filter(|segment| segment.writer.epoch == LogEpoch::from(tenure.epoch));
-        Some(own.fold((0, 0), |sum, segment| (sum.0 + segment.fenced.bytes, sum.1 + segment.fenced.batches)))
+        Some(own.map(|segment| segment.fenced).fold(Leftover::default(), |sum, left| Leftover {
+            bytes: sum.bytes + left.bytes,
+            batches: sum.batches + left.batches,
+            broken_bytes: sum.broken_bytes + left.broken_bytes,
+        }))
     }
 
     fn tell_fenced(&self, tenure: &Tenure, out: &mut Output) {
-        let (wrote, they) = match self.fenced(tenure) {
-            None | Some((0, _)) => return,
-            Some((bytes, 0)) => (format!("left an unfinished write ({}) behind", count(bytes, "byte")), "It was"),
-            Some((bytes, batches)) => (
-                format!("wrote {} ({}) after it was fenced", count(batches, "batch"), count(bytes, "byte")),
-                if batches == 1 { "It was" } else { "They were" },
-            ),
-        };
-        out.say(format!("{} {wrote}. {they} never acknowledged or served.", tenure.broker));
+        let (broker, Leftover { bytes, batches, broken_bytes }) =
+            (&tenure.broker, self.fenced(tenure).unwrap_or_default());
+        if bytes > broken_bytes {
+            let (what, size) = (count(batches, "batch"), count(bytes - broken_bytes, "byte"));
+            let fate = match batches {
+                0 => "",
+                1 => " It was never acknowledged or served.",
+                _ => " They were never acknowledged or served.",
+            };
+            out.say(format!("{broker} wrote {what} ({size}) after it was fenced.{fate}"));
+        }
+        if broken_bytes > 0 {
+            let size = count(broken_bytes, "byte");
+            let doubt = "If damage broke it, and not a crash, it may have been acknowledged";
+            out.toned(Tone::Warning, format!("{broker} left a broken write ({size}), which was cut off. {doubt}."));
+        }
     }
 
     fn list_earlier(&self, last: usize, out: &mut Output) {
@@ -304,7 +315,7 @@ impl Answer {
             "unservedMs": tenure.unserved_ms(),
             "controller": tenure.controller.0,
             "controllerEpoch": tenure.controller.1,
-            "fencedBytes": self.fenced(tenure).map(|(bytes, _)| bytes),
+            "fencedBytes": self.fenced(tenure).map(|left| left.bytes),
             "story": tenure.story.iter().map(step).collect::<Value>(),
         })
     }

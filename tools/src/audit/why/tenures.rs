@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 
 use tenure_journal::Entry;
 use tenure_journal::decision::{Decision, Event, Evidence, Health, Reason};
+use tenure_journal::fenced::CutOff;
 use tenure_journal::ids::*;
 use tenure_journal::state::ClusterState;
 
@@ -235,6 +236,12 @@ impl<'a> Tenures<'a> {
                 push(&mut tenure.story, line);
             }
             Event::OpenFailed { .. } => self.current().into_iter().for_each(|t| push(&mut t.story, line.clone())),
+            Event::Noted { ref note, .. }
+                if note.kind == CutOff::KIND
+                    && let Some(tenure) = self.current() =>
+            {
+                push(&mut tenure.story, line);
+            }
             _ => push(&mut self.pending, line),
         }
     }

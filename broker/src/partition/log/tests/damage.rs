@@ -56,10 +56,10 @@ fn a_rebuilt_log_keeps_every_intact_batch_at_its_offset() {
 
     let aside = bench.root.path().join("aside");
     fs::rename(bench.folder(), &aside).unwrap();
-    let foreseen = salvage(&*bench.volume, &aside).unwrap();
+    let foreseen = salvage(&*bench.volume, &aside, None).unwrap();
     // Offset 5 is in the last frame before the missing segment, whose header alone could vouch for it.
     assert_eq!(spans(&foreseen.lost), [(2, 3), (5, 8)]);
-    let done = rebuild(bench.volume.clone(), &aside, &bench.folder(), &claimant(3), Offset(20), NOW).unwrap();
+    let done = rebuild(bench.volume.clone(), &aside, &bench.folder(), &claimant(3), opened(2, 20), NOW).unwrap();
     assert_eq!((spans(&done.kept), done.next), (spans(&foreseen.kept), Offset(20)));
 
     let mut log = bench.open(4);
@@ -82,7 +82,7 @@ fn frames_larger_than_one_read_are_inspected_and_salvaged() {
         let found = bench.inspect(Depth::Whole);
         assert_eq!((&found.damage, found.segments[0].offsets.end), (&Vec::new(), Offset(8)));
         assert_eq!(found, bench.inspect(Depth::Ends));
-        assert_eq!(spans(&salvage(&*bench.volume, &bench.folder()).unwrap().kept), [(0, 8)]);
+        assert_eq!(spans(&salvage(&*bench.volume, &bench.folder(), None).unwrap().kept), [(0, 8)]);
         bench.open(epoch);
     }
 }

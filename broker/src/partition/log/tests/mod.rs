@@ -1,4 +1,6 @@
 mod damage;
+mod ends;
+mod producers;
 mod relocation;
 
 use std::fs;
@@ -22,6 +24,10 @@ struct Bench {
 
 fn claimant(epoch: u32) -> Claimant {
     Claimant { name: "broker-1".parse().unwrap(), incarnation: Incarnation::default(), epoch: LogEpoch(epoch) }
+}
+
+fn opened(epoch: u32, first_offset: u64) -> Option<Opening> {
+    Some(Opening { epoch: LeaderEpoch(epoch), first_offset: Offset(first_offset) })
 }
 
 impl Bench {
