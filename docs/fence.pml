@@ -3,7 +3,7 @@
  * A mark is a frame like any other. Retention and frame contents are not modelled.
  * Each -D flag takes one shortcut, and must fail:
  * READ_BEFORE_FENCE, CLAIM_FROM_CACHE, CLAIM_WITHOUT_SYNC, CHECK_BEFORE_SYNC, NO_WRITER_CHECK, TRUST_LAST_FRAME,
- * CLOSE_WHEN_FENCED.
+ * CLOSE_BEFORE_SYNC.
  *
  *   spin -a [-DFLAG] fence.pml && gcc -O2 -DSAFETY -o pan pan.c && ./pan -E -m100000
  */
@@ -69,14 +69,15 @@ claim:
     do
     :: n < FRAMES ->
         n++; written[k] = n;
+#ifdef CLOSE_BEFORE_SYNC
+        if :: closes -> close(k, n); goto done :: skip fi;
+#endif
 #ifdef CHECK_BEFORE_SYNC
         if :: fence > k -> goto done :: else fi;
         durable[k] = n;
 #else
         durable[k] = n;
-#ifdef CLOSE_WHEN_FENCED
-        if :: fence > k -> close(k, n); goto done :: else fi;
-#elif !defined(NO_WRITER_CHECK)
+#ifndef NO_WRITER_CHECK
         if :: fence > k -> goto done :: else fi;
 #endif
 #endif
