@@ -211,6 +211,15 @@ fn a_partition_is_verified_and_recovered_on_the_volume_that_it_moved_to() {
     cluster.start_all();
     orders.assert_holds(&[Record { partition: 0, offset: 1, value: "kept".into() }]);
     cluster.tenure(&["verify", &volume]).success();
+
+    cluster[0].drain();
+    fs::remove_dir_all(cold.join("topics")).unwrap();
+    let unmounted = format!("--volume=cold={}", cluster.scratch().display());
+    assert!(cluster.tenure(&["recover", "--yes", &unmounted]).success().contains("Nothing is damaged"));
+    assert_eq!(cluster.tenure(&["verify", &volume]).code, Some(1));
+    assert!(cluster.tenure(&["recover", "--yes", &volume]).success().contains("its log is missing"));
+    cluster.start_all();
+    cluster.tenure(&["verify", &volume]).success();
 }
 
 #[test]

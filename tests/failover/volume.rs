@@ -97,7 +97,8 @@ fn a_log_that_has_vanished_starts_again_only_once_an_operator_accepts_the_loss()
             .any(|event| matches!(event, Event::OpenFailed { error, .. } if error.contains("its log is missing")))
     });
     cluster[0].drain();
-    cluster.tenure(&["recover", "--restored", "--yes"]).success();
+    assert!(cluster.tenure(&["verify"]).stdout.contains("its log is missing"));
+    cluster.tenure(&["recover", "--yes"]).success();
     cluster[0].start();
     cluster.tenure(&["verify"]).success();
 }

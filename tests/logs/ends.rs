@@ -79,8 +79,11 @@ fn refuse_and_recover(cluster: &mut Cluster, damaged: &[PathBuf]) -> String {
 #[track_caller]
 fn assert_goes_on(cluster: &Cluster, kept: i64, next: i64) {
     let mut client = leader(cluster, "orders");
-    let stored = values(read(&mut client, "orders", 0).unwrap().records.unwrap());
-    assert_eq!(stored, Vec::from_iter((0..kept).map(value)));
+    let mut stored = Vec::new();
+    while let more @ [_, ..] = &values(read(&mut client, "orders", stored.len() as i64).unwrap().records.unwrap())[..] {
+        stored.extend_from_slice(more);
+    }
+    assert!(stored == Vec::from_iter((0..kept).map(value)), "{} records, where {kept} were kept", stored.len());
     assert_eq!(store(&mut client, "orders", batch(&["next"])), Ok(next));
     assert!(Group::find(cluster, GROUP).offsets()[0] >= 80);
 }

@@ -6,7 +6,7 @@ use tenure_broker::partition::{Depth, inspect, partition_folder};
 use tenure_journal::fenced::{Claimant, Ending, Scan, Segment, chain, check_end, numbers, short_of};
 use tenure_journal::ids::{LogId, Offset, PartitionId, SegmentNumber, VolumeName};
 use tenure_journal::state::{ClusterState, Opening};
-use tenure_journal::volume::{RealVolume, Volume};
+use tenure_journal::volume::{Marker, RealVolume, Volume};
 use tenure_journal::{Damage, Layout, LogError};
 
 use super::recover::Replacement;
@@ -68,10 +68,15 @@ impl Volumes {
             Some(Site { volume: RealVolume::at(root).ok()?, root: root.to_owned(), folder })
         };
         let sites = || route.iter().zip(1..).filter_map(stop);
-        // A log that has left for a stop where there is none is missing there.
+        let is_marked = |name: &VolumeName, site: &Site| {
+            let marker = Marker::of(&own, layout, state.cluster()?, name, &site.root).ok()?;
+            Some(marker.lack(&site.volume).ok()?.is_none())
+        };
+        // A log that has left for a stop where there is none is missing there, unless that is a bare mount point.
         let lost_at = || {
             let hop = sites().filter_map(|site| site.left_for()).chain(first.left_for()).max()?;
-            stop((route.get(hop.checked_sub(1)?)?, hop))
+            let name = route.get(hop.checked_sub(1)?)?;
+            stop((name, hop)).filter(|site| name.as_str() == Layout::OWN_VOLUME || is_marked(name, site) == Some(true))
         };
         sites().find(|site| site.has_moved() == Some(false)).or_else(lost_at).unwrap_or(first)
     }
