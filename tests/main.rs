@@ -4,6 +4,7 @@
 
 mod accidents;
 mod audit;
+mod catalog;
 mod chaos;
 mod failover;
 mod formats;

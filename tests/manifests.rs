@@ -5,7 +5,7 @@ use std::fs;
 use crate::harness::{Cluster, Ran, wait_until};
 use crate::kubernetes::topic_event;
 
-fn object(kind: &str, metadata: &str, spec: &str) -> String {
+pub(crate) fn object(kind: &str, metadata: &str, spec: &str) -> String {
     format!("---\napiVersion: kafka.tenure.dev/v1alpha1\nkind: {kind}\nmetadata: {{{metadata}}}\nspec: {{{spec}}}\n")
 }
 
@@ -14,7 +14,7 @@ fn topic(name: &str, spec: &str) -> String {
 }
 
 #[track_caller]
-fn submit(cluster: &Cluster, command: &[&str], manifest: impl AsRef<[u8]>) -> Ran {
+pub(crate) fn submit(cluster: &Cluster, command: &[&str], manifest: impl AsRef<[u8]>) -> Ran {
     let file = cluster.scratch().join("manifest.yaml");
     fs::write(&file, manifest).unwrap();
     cluster.tenure(&[command, &["-f", file.to_str().unwrap()]].concat())

@@ -70,6 +70,11 @@ impl Metrics {
             ),
             ("partitions_unserved", "Partitions that the journal shows no broker serving", unserved.count() as u64),
             (
+                "topics_held",
+                "Topics whose KafkaTopic is missing, until it returns or they are deleted",
+                state.held_topics().count() as u64,
+            ),
+            (
                 "brokers_dead",
                 "Brokers that the journal shows dead",
                 state.brokers().values().filter(|row| row.health == Health::Dead).count() as u64,

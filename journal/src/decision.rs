@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use crate::ids::*;
 use crate::note::Note;
@@ -50,6 +51,19 @@ pub enum Cause {
     Recovery,
     /// Placement that had been waiting for brokers to connect or settle.
     Balance,
+    /// As `Catalog`, with the revision that was read. An older one is not believed from then on.
+    CatalogAt {
+        revision: Revision,
+    },
+}
+
+/// A point in the catalog's history.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Revision {
+    /// Rises with each write.
+    pub number: u64,
+    /// Tells a write from the one that has its number in a catalog that was rolled back. Nil where that is unknown.
+    pub id: Uuid,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -160,6 +174,45 @@ pub enum Event {
     PurgeBegan {
         topic: TopicId,
     },
+    /// `origin` is the resource as it was last seen.
+    TopicCustodyChanged {
+        topic: TopicId,
+        to: Custody,
+        origin: Box<Origin>,
+    },
+    /// The topic's retention has become shorter, perhaps by accident.
+    RetentionDeferred {
+        topic: TopicId,
+        grace: Box<Grace>,
+    },
+}
+
+/// How a topic stands with its resource.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Custody {
+    /// The topic follows its resource, or was deleted with it.
+    #[default]
+    Managed,
+    /// Its new resource has a spec that was refused, so none of that has been applied yet.
+    Adopting,
+    /// Its resource went back to an earlier spec, which is not applied.
+    Outdated,
+    /// Its resource let it go, so it stays with or without one.
+    Released,
+    /// Its resource is missing, and it stays until someone brings that back or deletes the topic.
+    Held,
+    /// It is deleted, but nobody was seen to delete it. The next resource that names it gets it back.
+    Retracted,
+    /// It was deleted to make way for an adopted namesake, and its resource may still exist.
+    Displaced,
+}
+
+/// A retention that still protects a topic's records, whatever its config says.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Grace {
+    pub until: WallTime,
+    /// `retention.ms` and `retention.bytes`.
+    pub retention: TopicConfig,
 }
 
 /// Kafka's topic config, by key. Absent keys have their defaults.

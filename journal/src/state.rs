@@ -24,6 +24,7 @@ pub struct ClusterState {
     names: Arc<BTreeMap<TopicName, TopicId>>,
     slots: Vec<Leadership>,
     groups: Arc<BTreeSet<String>>,
+    catalog: Revision,
 }
 
 /// The last decision applied.
@@ -63,6 +64,9 @@ pub struct Topic {
     pub config: TopicConfig,
     pub partitions: Vec<Leadership>,
     pub origin: Origin,
+    pub custody: Custody,
+    /// The latest, which may have ended.
+    pub grace: Option<Grace>,
     /// Set while the topic is a tombstone.
     pub purge_at: Option<WallTime>,
     /// Its folders may be partly gone.
@@ -136,6 +140,7 @@ impl Default for ClusterState {
             names: Arc::default(),
             slots: vec![Leadership::default(); SlotId::COUNT.into()],
             groups: Arc::default(),
+            catalog: Revision::default(),
         }
     }
 }
@@ -228,6 +233,11 @@ impl ClusterState {
         self.term.as_ref()
     }
 
+    /// The catalog as it was last journalled.
+    pub fn catalog(&self) -> Revision {
+        self.catalog
+    }
+
     pub fn brokers(&self) -> &BTreeMap<NodeId, Broker> {
         &self.brokers
     }
@@ -240,6 +250,16 @@ impl ClusterState {
     /// The topics that are deleted and not yet purged.
     pub fn tombstones(&self) -> impl Iterator<Item = &Arc<Topic>> {
         self.topics.values().filter(|topic| topic.is_deleted())
+    }
+
+    /// The topics whose resource is missing, and whose deletion nobody has confirmed.
+    pub fn held_topics(&self) -> impl Iterator<Item = &Arc<Topic>> {
+        self.topics().filter(|topic| topic.custody == Custody::Held)
+    }
+
+    /// The topic of this name that was deleted last, of those that can be adopted.
+    pub fn last_deleted(&self, name: &TopicName) -> Option<&Arc<Topic>> {
+        self.tombstones().filter(|old| old.name == *name && !old.purging).max_by_key(|old| old.purge_at)
     }
 
     /// A topic or a tombstone.
@@ -292,6 +312,9 @@ impl ClusterState {
         if decision.time > self.head.time.plus(Self::LEAP) {
             self.leap = self.settled_time().map(|before| (before, decision.time));
         }
+        if let Cause::CatalogAt { revision } = decision.cause {
+            self.catalog = revision;
+        }
         self.head = Head::at(decision, hash);
         Ok(violations)
     }
@@ -343,6 +366,8 @@ impl ClusterState {
                     config: config.clone(),
                     partitions: vec![Leadership::default(); *partitions as usize],
                     origin: Origin::clone(origin),
+                    custody: Custody::Managed,
+                    grace: None,
                     purge_at: None,
                     purging: false,
                     routes: BTreeMap::new(),
@@ -368,8 +393,9 @@ impl ClusterState {
                 }
                 topic.origin.clone_from(origin);
             }
-            Event::TopicDeleted { topic, purge_at, .. } => {
+            Event::TopicDeleted { topic, purge_at, origin } => {
                 let topic = self.live_topic(*topic)?;
+                topic.custody = if origin.uid == topic.origin.uid { Custody::Managed } else { Custody::Displaced };
                 topic.purge_at = Some(*purge_at);
                 for led in &mut topic.partitions {
                     *led = Leadership { leader: None, service: Service::Unreported, ..*led };
@@ -384,10 +410,19 @@ impl ClusterState {
                     "adopts a topic whose name is taken",
                 )?;
                 require(!topic.purging, "adopts a topic that is being purged")?;
-                topic.purge_at = None;
+                (topic.purge_at, topic.custody) = (None, Custody::Managed);
                 topic.origin.clone_from(origin);
                 Arc::make_mut(&mut self.names).insert(topic.name.clone(), *id);
             }
+            Event::TopicCustodyChanged { topic, to, origin } => {
+                let topic = self.topics.get_mut(topic).ok_or("names an unknown topic")?;
+                let fits = *to == Custody::Managed
+                    || topic.is_deleted() == matches!(to, Custody::Retracted | Custody::Displaced);
+                require(fits, "takes a deleted topic for a live one, or the reverse")?;
+                let topic = Arc::make_mut(topic);
+                (topic.custody, topic.origin) = (*to, Origin::clone(origin));
+            }
+            Event::RetentionDeferred { topic, grace } => self.live_topic(*topic)?.grace = Some(Grace::clone(grace)),
             Event::PurgeBegan { topic } => {
                 let deleted = self.topics.get_mut(topic).filter(|topic| topic.is_deleted());
                 Arc::make_mut(deleted.ok_or("purges a topic that is not deleted")?).purging = true;

@@ -8,7 +8,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Cluster, Process, Ran, Signal, free_port, installed, run, source, wait_until};
+use super::{Cluster, Process, Ran, Signal, free_port, installed, run, source, tool, wait_until};
 
 /// The name of the chart's release and of its namespace.
 pub(crate) const RELEASE: &str = "tenure";
@@ -20,7 +20,8 @@ pub(crate) struct ApiServer {
     port: u16,
     etcd_url: String,
     server: Option<Process>,
-    _etcd: Process,
+    etcd: Process,
+    etcd_command: Command,
     folder: TempDir,
 }
 
@@ -41,8 +42,9 @@ impl ApiServer {
         etcd.args(["--listen-client-urls", &etcd_url, "--advertise-client-urls", &etcd_url]);
         etcd.args(["--listen-peer-urls", &peer_url, "--initial-advertise-peer-urls", &peer_url]);
         etcd.args(["--initial-cluster", &format!("default={peer_url}")]);
-        let _etcd = Process::spawn("etcd", &etcd);
-        let mut api = Self { host: host.to_owned(), port: free_port(), etcd_url, server: None, _etcd, folder };
+        let (etcd, etcd_command) = (Process::spawn("etcd", &etcd), etcd);
+        let mut api =
+            Self { host: host.to_owned(), port: free_port(), etcd_url, server: None, etcd, etcd_command, folder };
 
         let serving = rcgen::generate_simple_self_signed([host.to_owned()]).expect("a certificate");
         api.write("server.crt", serving.cert.pem());
@@ -103,6 +105,27 @@ impl ApiServer {
     /// SIGKILL of the API server. etcd stays up.
     pub(crate) fn stop(&mut self) {
         self.server = None;
+    }
+
+    /// Copies etcd's files.
+    pub(crate) fn back_up(&self) {
+        self.etcd.signal(Signal::STOP);
+        run(tool("cp").current_dir(self.folder.path()).args(["-a", "etcd", "etcd-backup"])).success();
+        self.etcd.signal(Signal::CONT);
+    }
+
+    /// Starts etcd and the API server again from that copy.
+    #[track_caller]
+    pub(crate) fn restore(&mut self) {
+        self.stop();
+        self.etcd.signal(Signal::KILL);
+        self.etcd.wait();
+        let data = self.folder.path().join("etcd");
+        fs::remove_dir_all(&data)
+            .and_then(|()| fs::rename(self.folder.path().join("etcd-backup"), data))
+            .expect("a backup");
+        self.etcd = Process::spawn("etcd", &self.etcd_command);
+        self.restart();
     }
 
     /// SIGSTOP or SIGCONT: an outage in which calls hang instead of failing.

@@ -3,7 +3,7 @@
 mod chart;
 mod election;
 mod outage;
-mod pods;
+pub(crate) mod pods;
 mod topics;
 
 use serde_json::{Value, json};
@@ -32,7 +32,7 @@ pub(crate) fn topic_event(cluster: &Cluster, kind: &str, topic: &str) -> Value {
 
 /// Waits until the operator has seen an object's latest spec and gives `reason`, or "Ready". Returns the object.
 #[track_caller]
-fn reported(api: &ApiServer, object: &str, reason: &str) -> Value {
+pub(crate) fn reported(api: &ApiServer, object: &str, reason: &str) -> Value {
     wait_for(&format!("{object} to be {reason}"), || {
         let found = api.get(object);
         let condition = &found["status"]["conditions"][0];
@@ -41,6 +41,6 @@ fn reported(api: &ApiServer, object: &str, reason: &str) -> Value {
     })
 }
 
-fn message(object: &Value) -> &str {
+pub(crate) fn message(object: &Value) -> &str {
     object["status"]["conditions"][0]["message"].as_str().unwrap_or_default()
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{ApiServer, Broker, Cluster, Process, RELEASE, free_port, tenure};
 
-pub(super) struct Pods {
+pub(crate) struct Pods {
     broker: Value,
     operator: Value,
     /// By volume name.
@@ -29,7 +29,7 @@ fn text(value: &Value) -> &str {
 
 impl Pods {
     /// The StatefulSet's brokers, not started.
-    pub(super) fn schedule(api: &ApiServer) -> (Self, Cluster) {
+    pub(crate) fn schedule(api: &ApiServer) -> (Self, Cluster) {
         let set = api.get(&format!("statefulset/{RELEASE}"))["spec"].take();
         let mut cluster = Cluster::new(set["replicas"].as_u64().expect("replicas") as usize);
         let config = cluster.scratch().join("config");
@@ -51,7 +51,7 @@ impl Pods {
     }
 
     /// Gives a broker's next run a new address, as a new pod has.
-    pub(super) fn reschedule(&self, broker: &mut Broker) {
+    pub(crate) fn reschedule(&self, broker: &mut Broker) {
         // No other test has this port, so none has this address.
         let [high, low] = free_port().to_be_bytes();
         broker.host = format!("127.1.{high}.{low}");
@@ -64,7 +64,7 @@ impl Pods {
         (broker.own_args, broker.env) = (Some(args), env);
     }
 
-    pub(super) fn operator(&self) -> Process {
+    pub(crate) fn operator(&self) -> Process {
         let (args, env) = self.container(&self.operator, "tenure-operator-5d9c7", "127.0.0.1");
         Process::spawn("the operator", tenure().args(args).envs(env))
     }

@@ -25,6 +25,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A broker has not come back. If it is gone for good, unregister it.
+      - alert: TenureTopicsHeld
+        expr: max by (namespace) (tenure_topics_held) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} topics have lost their KafkaTopic, and are still served. `tenure manifests --held` prints them."
       - alert: TenureFailoversFrequent
         expr: max by (namespace) (increase(tenure_failovers_total[15m])) > 10
         labels: {severity: warning}

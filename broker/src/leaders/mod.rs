@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tenure_controller::{Plane, Report};
-use tenure_journal::LogError;
 use tenure_journal::fenced::CutOff;
 use tenure_journal::ids::{FormatVersion, LeaderEpoch, LogId, Offset, PartitionId, SlotId};
 use tenure_journal::state::ClusterState;
+use tenure_journal::{During, LogError};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
@@ -222,14 +222,14 @@ pub(crate) async fn run(node: Arc<Node>) {
 
 fn take_over(node: &Arc<Node>, state: &ClusterState, log: LogId, epoch: LeaderEpoch) {
     let (leaders, began) = (&node.leaders, Instant::now());
-    let outcome: Result<(Open, Offset), LogError> = match log {
+    let outcome: Result<(Open, Offset), LogError> = require_known_config(state, log).and_then(|()| match log {
         LogId::Partition(id) => {
             Partition::open(node, state, id, epoch).map(|open| (Open::Partition(open.clone()), open.first_offset()))
         }
         LogId::Slot(id) => {
             Slot::open(node, state, id, epoch).map(|open| (Open::Slot(open.clone()), open.first_offset()))
         }
-    };
+    });
     match &outcome {
         Ok((_, first_offset)) => tracing::debug!(log = state.label(log), %epoch, %first_offset, "opened"),
         // The journal has moved on, as it often does while a cluster starts.
@@ -245,4 +245,10 @@ fn take_over(node: &Arc<Node>, state: &ClusterState, log: LogId, epoch: LeaderEp
     let (closed, report) =
         leaders.table.lock().0.opened(log, epoch, outcome, began.elapsed(), leaders.started.elapsed());
     leaders.settle(closed, report);
+}
+
+fn require_known_config(state: &ClusterState, log: LogId) -> Result<(), LogError> {
+    let Some(unknown) = tenures::unknown_config(state, log) else { return Ok(()) };
+    let why = format!("{unknown}; a later release set it, so upgrade this broker or change the config");
+    Err(std::io::Error::new(std::io::ErrorKind::Unsupported, why)).during("serve", state.label(log).as_ref())
 }

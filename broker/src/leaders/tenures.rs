@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tenure_controller::Report;
+use tenure_controller::topics::config;
 use tenure_journal::LogError;
 use tenure_journal::ids::{LeaderEpoch, LogId, NodeId, Offset};
 use tenure_journal::state::ClusterState;
@@ -43,6 +44,12 @@ pub(crate) struct Tenures<H> {
     retries: BTreeSet<(Duration, LogId)>,
 }
 
+/// A later release may journal a config that this one lacks. Serving the topic without it could lose records.
+pub(crate) fn unknown_config(state: &ClusterState, log: LogId) -> Option<config::ConfigError> {
+    let LogId::Partition(id) = log else { return None };
+    config::check(&state.topic(id.topic)?.config).err()
+}
+
 impl<H> Phase<H> {
     fn into_open(self) -> Option<H> {
         if let Self::Leading(open) = self { Some(open) } else { None }
@@ -67,7 +74,8 @@ impl<H> Tenures<H> {
                 state.leadership(log).filter(|led| led.leader == Some(self.me)).map(|led| led.epoch)
             };
             let given = epoch_in(state);
-            if given == epoch_in(&before) {
+            let is_understood = |state: &ClusterState| given.is_some() && unknown_config(state, log).is_none();
+            if given == epoch_in(&before) && is_understood(state) == is_understood(&before) {
                 continue;
             }
             relinquished.extend(self.held.remove(&log).and_then(|tenure| tenure.phase.into_open()));
@@ -160,7 +168,9 @@ impl<H> Tenures<H> {
             LogError::Fenced { .. } => fenced(epoch),
             LogError::Superseded { epoch: by, .. } => fenced(LeaderEpoch(by.0)),
             LogError::Io { .. } | LogError::Moved { .. } | LogError::Damaged(_) | LogError::NewerFormat { .. } => {
-                let pause = if matches!(error, LogError::Io { .. }) { tenure.retry_after } else { DAMAGED_RETRY };
+                let may_pass =
+                    matches!(error, LogError::Io { error, .. } if error.kind() != std::io::ErrorKind::Unsupported);
+                let pause = if may_pass { tenure.retry_after } else { DAMAGED_RETRY };
                 tenure.retry_after = (tenure.retry_after * 2).min(LONGEST_RETRY);
                 self.retries.insert((now + pause, log));
                 (Phase::Failed, Report::OpenFailed { log, epoch, error: error.to_string() })

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tenure_controller::topics::config::Settings;
+use tenure_controller::topics::config::{self, Settings};
 use tenure_journal::{During, LogError};
 
 use super::leader::{Closed, Partition};
@@ -36,7 +36,11 @@ async fn retain(node: &Arc<Node>) {
     loop {
         tokio::time::sleep(node.storage.config.retention_check_interval.max(SHORTEST_RETENTION_INTERVAL)).await;
         for partition in node.leaders.open_partitions() {
-            let settings = node.state().topic(partition.id().topic).map(|topic| Settings::of(&topic.config));
+            let settings = node
+                .state()
+                .topic(partition.id().topic)
+                .filter(|topic| config::check(&topic.config).is_ok())
+                .map(|topic| Settings::in_force(topic, node.clock.now().surely()));
             let Some(policy) = settings.as_ref().map(Policy::from) else { continue };
             let now = node.clock.now().surely();
             if let Ok(Err(error)) = partition.with_log(move |log| log.retain(&policy, now)).await {

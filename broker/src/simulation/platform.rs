@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tenure_controller::catalog::{Catalog, CatalogError, NewTopic, TopicEdit, TopicListing, TopicObject};
+use tenure_controller::catalog::{Catalog, CatalogError, Deletion, NewTopic, TopicEdit, TopicListing, TopicObject};
 use tenure_controller::lease::{Lease, LeaseRecord, LeaseStore, LeaseUnavailable, LeaseVersion};
 use tenure_controller::users::{UserObject, UserSpec};
 use tenure_journal::decision::Origin;
@@ -19,6 +19,7 @@ type Deliver = Box<dyn Fn(Arc<TopicListing>) + Send + Sync>;
 pub(super) struct Api {
     pub down_until: Duration,
     pub topics: Vec<TopicObject>,
+    deletions: Vec<Deletion>,
     lease: Option<Lease>,
     writes: u64,
     watches: Vec<Weak<Deliver>>,
@@ -38,7 +39,9 @@ impl Api {
         self.writes += 1;
         let (name, any) = (format!("topic-{}", self.writes), pick(0..self.topics.len().max(1)));
         match pick(0..3) {
-            0 if self.topics.len() > 1 => drop(self.topics.remove(any)),
+            0 if self.topics.len() > 1 => {
+                self.deletions.push(Deletion { origin: self.topics.remove(any).origin, ..Deletion::default() })
+            }
             1 if !self.topics.is_empty() => {
                 let topic = &mut self.topics[any];
                 (topic.partitions, topic.origin.generation) =
@@ -58,7 +61,11 @@ impl Api {
     }
 
     fn listing(&self) -> Arc<TopicListing> {
-        Arc::new(TopicListing { objects: self.topics.clone(), ..TopicListing::default() })
+        Arc::new(TopicListing {
+            objects: self.topics.clone(),
+            deletions: self.deletions.clone(),
+            ..TopicListing::default()
+        })
     }
 }
 

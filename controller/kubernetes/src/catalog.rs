@@ -12,35 +12,20 @@ use tenure_controller::catalog::resource::{Resource, names_for};
 use tenure_controller::catalog::{BROKER_MANAGER, Catalog, CatalogError, KafkaUser, NewTopic, TopicEdit, TopicListing};
 use tenure_controller::topics::KafkaTopic;
 use tenure_controller::users::{UserObject, UserSpec};
-use tenure_journal::decision::Origin;
+use tenure_journal::decision::{Custody, Origin};
+use tenure_journal::state::Topic;
 
 use crate::connection::{Connection, answered, describe};
 use crate::resources::{self, Kind, written_by};
-use crate::watch::Mirror;
+use crate::topic_watch::{self, STRIMZI_FINALIZER};
 
 /// For all the requests of one call.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub(crate) struct ResourceCatalog(Connection);
 
-/// Fails if any cannot be read, which their schema prevents, since leaving one out would delete its topic.
-pub(crate) fn topics(mirror: &Mirror<DynamicObject>) -> Result<Vec<KafkaTopic>, String> {
-    let parse = |(name, object): (&String, &Arc<_>)| {
-        resources::parse(object).map_err(|error| format!("KafkaTopic {name} does not fit its definition: {error}"))
-    };
-    mirror.objects.iter().map(parse).collect()
-}
-
-fn listing(mirror: &Mirror<DynamicObject>) -> Result<TopicListing, String> {
-    let deleted = |object: &Arc<_>| KafkaTopic { metadata: resources::metadata(object), ..KafkaTopic::default() };
-    Ok(TopicListing {
-        objects: topics(mirror)?.iter().map(KafkaTopic::object).collect(),
-        deletions: mirror.deleted.iter().map(|object| deleted(object).deletion()).collect(),
-    })
-}
-
 pub(crate) fn user_object(object: &DynamicObject) -> UserObject {
-    let user: Result<KafkaUser, _> = resources::parse(object);
+    let user: Result<KafkaUser, _> = resources::parse_whole(object);
     let created = resources::metadata(object).creation_timestamp.unwrap_or_default().into();
     UserObject {
         name: object.name_any(),
@@ -83,11 +68,59 @@ impl ResourceCatalog {
         &self,
         kind: Kind,
         new: &Resource<Spec, Detail>,
-    ) -> Result<(), CatalogError> {
+    ) -> Result<DynamicObject, CatalogError> {
         let mut object = DynamicObject::new(&new.metadata.name, &kind.resource()).data(json!({"spec": new.spec}));
         object.metadata.annotations = Some(new.metadata.annotations.clone());
         let created = self.api(kind).create(&written_by(BROKER_MANAGER), &object).await;
-        created.map(drop).map_err(|error| failure(kind, &new.metadata.name, &error))
+        created.map_err(|error| failure(kind, &new.metadata.name, &error))
+    }
+
+    /// Makes a KafkaTopic under the first name that is free. If it meets one for the same topic, it returns that as
+    /// the error.
+    async fn create_for(
+        &self,
+        topic: &str,
+        make: impl Fn(String) -> KafkaTopic,
+    ) -> Result<Result<DynamicObject, Box<DynamicObject>>, CatalogError> {
+        for resource in names_for(topic) {
+            match self.create(Kind::Topic, &make(resource.clone())).await {
+                Err(CatalogError::Exists(_)) => {}
+                created => return created.map(Ok),
+            }
+            // The object of that name may be for another topic.
+            let taken = self.api(Kind::Topic).get(&resource).await;
+            let taken = taken.map_err(|error| CatalogError::Unavailable(describe(&error)))?;
+            if topic_watch::topic_name(&taken) == topic {
+                return Ok(Err(Box::new(taken)));
+            }
+        }
+        Err(CatalogError::Exists(format!("topic {topic}")))
+    }
+
+    /// Records who asks for a deletion, since the watch is sent an object's last state. Nothing else would ever remove
+    /// the finalizer that a manifest from Strimzi may carry. Any other may be there to prevent just this.
+    async fn sign_deletion(&self, topic: &Origin, principal: &str) -> Result<(), CatalogError> {
+        let (api, name) = (self.api(Kind::Topic), &topic.resource);
+        loop {
+            let mut object = api.get(name).await.map_err(|error| failure(Kind::Topic, name, &error))?;
+            let mut signed = KafkaTopic { metadata: resources::metadata(&object), ..KafkaTopic::default() };
+            if signed.metadata.uid != topic.uid {
+                return Err(CatalogError::Missing(label(Kind::Topic, name)));
+            }
+            object.finalizers_mut().retain(|finalizer| finalizer != STRIMZI_FINALIZER);
+            if let Some(finalizer) = object.finalizers().first() {
+                let why = format!(
+                    "the KafkaTopic {name} has the finalizer {finalizer}: remove that, or delete it with kubectl"
+                );
+                return Err(CatalogError::Invalid(why));
+            }
+            signed.sign_deletion(principal);
+            object.metadata.annotations = Some(signed.metadata.annotations);
+            match api.replace(name, &written_by(BROKER_MANAGER), &object).await {
+                Err(error) if answered(&error, 409) => {}
+                written => return written.map(drop).map_err(|error| failure(Kind::Topic, name, &error)),
+            }
+        }
     }
 
     /// Reads, changes and writes back an object, again if someone else wrote it first. One edit changes either the
@@ -106,7 +139,7 @@ impl ResourceCatalog {
         let (api, params) = (self.api(kind), written_by(BROKER_MANAGER));
         loop {
             let mut object = api.get(name).await.map_err(|error| failure(kind, name, &error))?;
-            let before = resources::parse(&object).map_err(CatalogError::Invalid)?;
+            let before = resources::parse_whole(&object).map_err(CatalogError::Invalid)?;
             if uid.is_some_and(|uid| uid != before.metadata.uid) {
                 return Err(CatalogError::Missing(label(kind, name)));
             }
@@ -135,7 +168,7 @@ impl ResourceCatalog {
 impl Catalog for ResourceCatalog {
     fn watch_topics(&self, deliver: Box<dyn Fn(Arc<TopicListing>) + Send + Sync>) -> Box<dyn Send> {
         let _runtime = self.0.runtime.enter();
-        let mut mirrored = Kind::Topic.mirror(&self.0.client, &self.0.namespace);
+        let mut mirrored = topic_watch::mirror(&self.0.client, &self.0.namespace);
         let deliver: Arc<dyn Fn(Arc<TopicListing>) + Send + Sync> = deliver.into();
         let mut guard = tokio::task::JoinSet::new();
         guard.spawn(async move {
@@ -145,33 +178,16 @@ impl Catalog for ResourceCatalog {
                 };
                 // A long listing, or a receiver that is slow to take it, must not delay the Lease's requests.
                 let deliver = deliver.clone();
-                let delivered = tokio::task::spawn_blocking(move || listing(&mirror).map(|all| deliver(Arc::new(all))));
-                if let Ok(Err(problem)) = delivered.await {
-                    tracing::error!("topics stay as they are: {problem}");
-                }
+                let _ = tokio::task::spawn_blocking(move || deliver(Arc::new(topic_watch::listing(&mirror)))).await;
             }
         });
         Box::new(guard)
     }
 
     fn create_topic(&self, new: &NewTopic, principal: &str) -> Result<(), CatalogError> {
-        let name = &new.name;
-        self.wait(async {
-            for resource in names_for(name.as_str()) {
-                let topic = KafkaTopic::requested(resource.clone(), new, principal);
-                match self.create(Kind::Topic, &topic).await {
-                    Err(CatalogError::Exists(_)) => {}
-                    created => return created,
-                }
-                // The object of that name may be for another topic.
-                let taken = self.api(Kind::Topic).get(&resource).await;
-                let taken = taken.map_err(|error| CatalogError::Unavailable(describe(&error)))?;
-                if taken.data["spec"]["topicName"].as_str().unwrap_or(&resource) == name.as_str() {
-                    break;
-                }
-            }
-            Err(CatalogError::Exists(format!("topic {name}")))
-        })
+        let requested = |resource| KafkaTopic::requested(resource, new, principal);
+        let created = self.wait(self.create_for(new.name.as_str(), requested))?;
+        created.map(drop).map_err(|_| CatalogError::Exists(format!("topic {}", new.name)))
     }
 
     fn edit_topic(&self, topic: &Origin, edit: &TopicEdit, principal: &str) -> Result<(), CatalogError> {
@@ -181,13 +197,32 @@ impl Catalog for ResourceCatalog {
 
     fn delete_topic(&self, topic: &Origin, principal: &str) -> Result<(), CatalogError> {
         self.wait(async {
-            // The watch is sent an object's last state, which is how the controller learns who asked.
-            let sign = |found: &mut KafkaTopic| found.sign_deletion(principal);
-            self.edit(Kind::Topic, &topic.resource, Some(&topic.uid), sign).await?;
+            self.sign_deletion(topic, principal).await?;
             let preconditions = Some(Preconditions { uid: Some(topic.uid.clone()), resource_version: None });
             let params = DeleteParams { preconditions, ..DeleteParams::default() };
             let deleted = self.api(Kind::Topic).delete(&topic.resource, &params).await;
-            deleted.map(drop).map_err(|error| failure(Kind::Topic, &topic.resource, &error))
+            match deleted.map_err(|error| failure(Kind::Topic, &topic.resource, &error)) {
+                // It was waiting only for the finalizer.
+                Ok(_) | Err(CatalogError::Missing(_)) => Ok(()),
+                Err(error) => Err(error),
+            }
+        })
+    }
+
+    fn restore_topic(&self, topic: &Topic, principal: &str) -> Result<Origin, CatalogError> {
+        let reset = |found: &mut KafkaTopic| {
+            if topic.custody == Custody::Outdated {
+                found.reset(topic);
+                found.metadata.attribute_next_generation(principal);
+            }
+        };
+        self.wait(async {
+            match self.edit(Kind::Topic, &topic.origin.resource, Some(&topic.origin.uid), reset).await {
+                Err(CatalogError::Missing(_)) => {}
+                found => return found.map(|()| topic.origin.clone()),
+            }
+            let replacement = self.create_for(topic.name.as_str(), |name| KafkaTopic::replacing(name, topic)).await?;
+            Ok(resources::metadata(&replacement.unwrap_or_else(|taken| *taken)).origin())
         })
     }
 
@@ -199,7 +234,7 @@ impl Catalog for ResourceCatalog {
     }
 
     fn create_user(&self, name: &str, spec: &UserSpec, principal: &str) -> Result<(), CatalogError> {
-        self.wait(self.create(Kind::User, &KafkaUser::requested(name, spec, principal)?))
+        self.wait(self.create(Kind::User, &KafkaUser::requested(name, spec, principal)?)).map(drop)
     }
 
     fn edit_user(&self, name: &str, edit: &dyn Fn(&mut UserSpec), principal: &str) -> Result<(), CatalogError> {

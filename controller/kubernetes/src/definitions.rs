@@ -10,6 +10,7 @@ use tenure_controller::topics::{TopicSpec, TopicStatus};
 use tenure_controller::users::{UserSpec, UserStatus};
 
 use crate::operator::{ClusterSpec, ClusterStatus};
+use crate::policy;
 use crate::resources::Kind;
 
 impl Kind {
@@ -43,6 +44,18 @@ impl Kind {
             },
         })
     }
+
+    /// For a kind that people write: its definition, and what refuses a field that it lacks.
+    fn strict<Spec: JsonSchema, Detail: JsonSchema>(self, columns: &[(&str, &str, &str)]) -> Vec<Value> {
+        let mut definition = self.definition::<Spec, Detail>(columns);
+        let root = &mut definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+        root["x-kubernetes-preserve-unknown-fields"] = json!(true);
+        root["x-kubernetes-validations"] =
+            json!([{"rule": "has(self.spec) || !has(oldSelf.spec)", "message": policy::NO_SPEC}]);
+        policy::keep_unknown_fields(&mut root["properties"]["spec"]);
+        let admission = policy::admission(&self.resource().plural, &root["properties"]["spec"]);
+        std::iter::once(definition).chain(admission).collect()
+    }
 }
 
 /// In the subset of OpenAPI that Kubernetes calls structural.
@@ -57,14 +70,15 @@ fn schema<T: JsonSchema>() -> Value {
     schema.to_value()
 }
 
-/// The CustomResourceDefinitions, as YAML.
+/// The CustomResourceDefinitions and their admission policies, as YAML.
 pub fn crds() -> Result<String, impl std::error::Error + Send + Sync + 'static> {
-    serde_saphyr::to_string_multiple(&[
-        Kind::Topic.definition::<TopicSpec, TopicStatus>(&[
+    let objects = [
+        Kind::Topic.strict::<TopicSpec, TopicStatus>(&[
             ("Topic", "string", ".status.topicName"),
             ("Partitions", "integer", ".spec.partitions"),
         ]),
-        Kind::User.definition::<UserSpec, UserStatus>(&[("Authentication", "string", ".spec.authentication.type")]),
-        Kind::Cluster.definition::<ClusterSpec, ClusterStatus>(&[("Brokers", "integer", ".spec.brokers")]),
-    ])
+        Kind::User.strict::<UserSpec, UserStatus>(&[("Authentication", "string", ".spec.authentication.type")]),
+        vec![Kind::Cluster.definition::<ClusterSpec, ClusterStatus>(&[("Brokers", "integer", ".spec.brokers")])],
+    ];
+    serde_saphyr::to_string_multiple(&objects.concat())
 }

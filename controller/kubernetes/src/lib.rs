@@ -11,7 +11,9 @@ mod definitions;
 pub mod leases;
 pub mod operator;
 mod peers;
+mod policy;
 mod resources;
+mod topic_watch;
 mod watch;
 
 use std::sync::Arc;

@@ -1,16 +1,18 @@
 //! The custom resources. They travel untyped, so that one that cannot be read does not fail a whole list.
 
+use std::sync::Arc;
+
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, PatchParams, PostParams};
 use kube::runtime::watcher;
 use kube::{Api, Client, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tenure_controller::catalog::BROKER_MANAGER;
 use tenure_controller::catalog::resource::{API_VERSION, GROUP, Metadata, Resource, Status, VERSION};
+use tenure_controller::catalog::{BROKER_MANAGER, Deletion};
 
 use crate::connection::{answered, describe};
-use crate::watch::{self, Mirrored};
+use crate::watch::{self, Mirror, Mirrored, Witness};
 
 pub(crate) const OPERATOR_MANAGER: &str = "tenure-operator";
 
@@ -30,10 +32,8 @@ impl Kind {
         Api::namespaced_with(client.clone(), namespace, &self.resource())
     }
 
-    /// Deleting a CRD deletes its objects one by one, which nobody meant. The copy then stays as it was.
     pub(crate) fn mirror(self, client: &Client, namespace: &str) -> Mirrored<DynamicObject> {
-        let (api, client) = (self.api(client, namespace), client.clone());
-        watch::mirror_if(api, watcher::Config::default(), move || self.is_defined(client.clone()))
+        watch::mirror_with(self.api(client, namespace), watcher::Config::default(), Defined(self, client.clone()))
     }
 
     /// Discovery, which needs no permission, stops offering `create` once a CRD is being deleted.
@@ -42,6 +42,19 @@ impl Kind {
         let served = client.list_api_group_resources(API_VERSION).await.map_err(|error| describe(&error))?;
         let found = served.resources.iter().any(|kind| kind.name == plural && kind.verbs.contains(&"create".into()));
         if found { Ok(()) } else { Err(format!("the CustomResourceDefinition of {plural} is being deleted")) }
+    }
+}
+
+/// Deleting a CRD deletes its objects one by one, which nobody meant.
+pub(crate) struct Defined(pub(crate) Kind, pub(crate) Client);
+
+impl Witness<DynamicObject> for Defined {
+    async fn listed(&self) -> Result<Option<u64>, String> {
+        self.0.is_defined(self.1.clone()).await.map(|()| None)
+    }
+
+    async fn deleted(&self, _: &DynamicObject, _: Arc<Mirror<DynamicObject>>) -> Result<Option<Deletion>, String> {
+        self.listed().await.map(|_| None)
     }
 }
 
@@ -65,6 +78,19 @@ pub(crate) fn metadata(object: &DynamicObject) -> Metadata {
             .and_then(|entry| entry.manager.clone()),
     };
     metadata
+}
+
+/// As [`parse`], but it also refuses a field that stands beside the spec.
+pub(crate) fn parse_whole<Spec, Detail>(object: &DynamicObject) -> Result<Resource<Spec, Detail>, String>
+where
+    Spec: DeserializeOwned + Default,
+    Detail: DeserializeOwned + Default,
+{
+    let mut fields = object.data.as_object().into_iter().flat_map(serde_json::Map::keys);
+    match fields.find(|field| !["apiVersion", "kind", "spec", "status"].contains(&field.as_str())) {
+        Some(field) => Err(format!("unknown field {field:?} beside spec: check its spelling and its indentation")),
+        None => parse(object),
+    }
 }
 
 /// A status that cannot be read is taken as absent, since it is about to be written again.

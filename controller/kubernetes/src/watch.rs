@@ -24,10 +24,19 @@ const LAST_RETRY: Duration = Duration::from_secs(30);
 pub(crate) struct Mirror<K> {
     /// By name.
     pub(crate) objects: BTreeMap<String, Arc<K>>,
-    /// The last state of those that the watch saw deleted, oldest first.
-    pub(crate) deleted: VecDeque<Arc<K>>,
+    /// Those that the watch saw deleted, oldest first.
+    pub(crate) deleted: VecDeque<Arc<Deletion>>,
+    /// The newest resource version seen, if the [`Witness`] gives one to start from.
+    pub(crate) version: Option<u64>,
     /// False from a failure until the next complete list.
     pub(crate) is_live: bool,
+}
+
+impl<K: Resource> Mirror<K> {
+    fn advance_to(&mut self, object: &K) {
+        let version = object.resource_version().and_then(|version| version.parse().ok());
+        self.version = self.version.map(|known| known.max(version.unwrap_or_default()));
+    }
 }
 
 /// `None` until the first complete list. The watch ends when every receiver is dropped.
@@ -37,23 +46,38 @@ pub(crate) trait Watched: Resource + Clone + Debug + DeserializeOwned + Send + S
 
 impl<K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Watched for K {}
 
-pub(crate) fn mirror<K: Watched>(api: Api<K>, config: watcher::Config) -> Mirrored<K> {
-    mirror_if(api, config, || async { Ok(()) })
+/// Judges what a watch is told. When it fails, the copy stays as it was, and the watch starts again.
+pub(crate) trait Witness<K>: Send + Sync + 'static {
+    /// Whether a list that has just been read can be believed. It may give the server's resource version.
+    fn listed(&self) -> impl Future<Output = Result<Option<u64>, String>> + Send {
+        async { Ok(None) }
+    }
+
+    /// Whether someone meant a deletion, and what to remember of it. `rest` still has the object.
+    fn deleted(
+        &self,
+        _object: &K,
+        _rest: Arc<Mirror<K>>,
+    ) -> impl Future<Output = Result<Option<Deletion>, String>> + Send {
+        async { Ok(None) }
+    }
 }
 
-/// As [`mirror`], but an object's absence is believed only once `absence_is_meant` has succeeded.
-pub(crate) fn mirror_if<K: Watched, Check: Future<Output = Result<(), String>> + Send>(
-    api: Api<K>,
-    config: watcher::Config,
-    absence_is_meant: impl Fn() -> Check + Send + Sync + 'static,
-) -> Mirrored<K> {
+/// Believes everything.
+impl<K> Witness<K> for () {}
+
+pub(crate) fn mirror<K: Watched>(api: Api<K>, config: watcher::Config) -> Mirrored<K> {
+    mirror_with(api, config, ())
+}
+
+pub(crate) fn mirror_with<K: Watched>(api: Api<K>, config: watcher::Config, witness: impl Witness<K>) -> Mirrored<K> {
     let (sender, mirrored) = watch::channel(None);
     let config = config.timeout(RENEWED_AFTER.as_secs() as u32);
     tokio::spawn(async move {
         let rebuild = async {
             let mut retry = FIRST_RETRY;
             loop {
-                let Err(problem) = follow(&api, &config, &absence_is_meant, &sender, &mut retry).await;
+                let Err(problem) = follow(&api, &config, &witness, &sender, &mut retry).await;
                 tracing::warn!("the watch of {} starts again in {retry:?}: {problem}", api.resource_url());
                 change(&sender, |mirror| mirror.is_live = false);
                 tokio::time::sleep(retry).await;
@@ -75,10 +99,10 @@ fn change<K: Clone>(sender: &Sender<K>, change: impl FnOnce(&mut Mirror<K>)) {
 }
 
 /// Lists, then watches, until anything fails. Deletions during a gap are never sent, so each list replaces the copy.
-async fn follow<K: Watched, Check: Future<Output = Result<(), String>>>(
+async fn follow<K: Watched>(
     api: &Api<K>,
     config: &watcher::Config,
-    absence_is_meant: &impl Fn() -> Check,
+    witness: &impl Witness<K>,
     sender: &Sender<K>,
     retry: &mut Duration,
 ) -> Result<std::convert::Infallible, String> {
@@ -96,21 +120,25 @@ async fn follow<K: Watched, Check: Future<Output = Result<(), String>>>(
                 continue;
             }
             Event::InitDone => {
-                absence_is_meant().await?;
+                let version = witness.listed().await?;
                 tracing::info!(objects = listed.len(), "watching {}", api.resource_url());
                 let deleted = sender.borrow().as_ref().map(|old| old.deleted.clone()).unwrap_or_default();
                 let objects = std::mem::take(&mut listed);
-                sender.send_replace(Some(Arc::new(Mirror { objects, deleted, is_live: true })));
+                sender.send_replace(Some(Arc::new(Mirror { objects, deleted, version, is_live: true })));
             }
             Event::Apply(object) => {
-                change(sender, |mirror| drop(mirror.objects.insert(object.name_any(), Arc::new(object))));
-            }
-            Event::Delete(mut object) => {
-                absence_is_meant().await?;
-                object.meta_mut().managed_fields = None;
                 change(sender, |mirror| {
+                    mirror.advance_to(&object);
+                    mirror.objects.insert(object.name_any(), Arc::new(object));
+                });
+            }
+            Event::Delete(object) => {
+                let Some(rest) = sender.borrow().clone() else { continue };
+                let deletion = witness.deleted(&object, rest).await?;
+                change(sender, |mirror| {
+                    mirror.advance_to(&object);
                     mirror.objects.remove(&object.name_any());
-                    mirror.deleted.push_back(Arc::new(object));
+                    mirror.deleted.extend(deletion.map(Arc::new));
                     mirror.deleted.drain(..mirror.deleted.len().saturating_sub(Deletion::REMEMBERED));
                 });
             }

@@ -1,163 +1,127 @@
-//! The embedded catalog: every object in one file, so that an edit is atomic and a listing is never incomplete.
+//! The embedded catalog, as brokers and commands edit and watch it.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
 use crossbeam_channel::{Receiver, Sender};
-use serde::{Deserialize, Serialize};
-use tenure_journal::Layout;
 use tenure_journal::decision::Origin;
-use tenure_journal::volume::{Access, Volume};
+use tenure_journal::state::Topic;
+use tenure_journal::volume::Volume;
+use tenure_journal::{Layout, LogError};
 use uuid::Uuid;
 
-use super::resource::{Resource, names_for};
-use super::{Catalog, CatalogError, Deletion, KafkaUser, NewTopic, TopicEdit, TopicListing};
+use super::contents::Contents;
+use super::store::{Glance, Store, persistently};
+use super::{Catalog, CatalogError, KafkaUser, NewTopic, TopicEdit, TopicListing};
 use crate::topics::KafkaTopic;
-use crate::users::{UserObject, UserSpec};
+use crate::users::{self, UserObject, UserSpec};
 
-const FILE: &str = "catalog.json";
 const LOCK: &str = "catalog.lock";
 const POLL: Duration = Duration::from_millis(100);
-const LOCK_PATIENCE: Duration = Duration::from_secs(10);
-/// Enough of the file to hold its revision.
-const HEAD_BYTES: usize = 128;
+const LOCK_PATIENCE: Duration = Duration::from_millis(500);
+/// For how long an edit is made again, while others keep writing first.
+const EDIT_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug)]
 pub struct FileCatalog {
     pub(super) volume: Arc<dyn Volume>,
     pub(super) layout: Layout,
+    pub(super) store: Store,
     /// Spares this process's own edits the wait for the next poll.
     edited: (Sender<()>, Receiver<()>),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Contents {
-    /// New with each edit, and first in the file, so that a watcher need read no further.
-    pub(super) revision: Uuid,
-    pub(super) topics: BTreeMap<String, KafkaTopic>,
-    #[serde(default)]
-    pub(super) users: BTreeMap<String, KafkaUser>,
-    deletions: Vec<Deletion>,
+/// What a reader saw last.
+#[derive(Default)]
+pub(super) struct Seen {
+    pub(super) glance: Glance,
+    revision: Option<Uuid>,
 }
 
-impl Contents {
-    pub(super) fn listing(&self) -> TopicListing {
-        TopicListing {
-            objects: self.topics.values().map(KafkaTopic::object).collect(),
-            deletions: self.deletions.clone(),
-        }
-    }
-
-    pub(super) fn remove_topic(&mut self, resource: &str, purge: bool) -> bool {
-        let Some(topic) = self.topics.remove(resource) else { return false };
-        let mut deletion = topic.deletion();
-        deletion.purge |= purge;
-        self.deletions.push(deletion);
-        self.deletions.drain(..self.deletions.len().saturating_sub(Deletion::REMEMBERED));
-        true
-    }
-
-    fn holder(&mut self, topic: &Origin) -> Result<&mut KafkaTopic, CatalogError> {
-        let found = self.topics.get_mut(&topic.resource).filter(|found| found.metadata.uid == topic.uid);
-        found.ok_or_else(|| CatalogError::Missing(format!("KafkaTopic {}", topic.resource)))
+impl Seen {
+    pub(super) fn is_missing(&self) -> bool {
+        self.revision.is_none()
     }
 }
 
-/// Does to an edited set of objects what an API server would.
-pub(super) fn stamp<Spec: PartialEq, Status>(
-    objects: &mut BTreeMap<String, Resource<Spec, Status>>,
-    before: &BTreeMap<String, Resource<Spec, Status>>,
-    manager: &str,
-    volume: &dyn Volume,
-) {
-    for (name, Resource { metadata, spec, .. }) in objects {
-        if metadata.uid.is_empty() {
-            metadata.uid = volume.random_id().to_string();
-            metadata.creation_timestamp = Some(jiff::Timestamp::now());
-        }
-        if before.get(name).is_none_or(|old| old.spec != *spec) {
-            metadata.generation = before.get(name).map_or(0, |old| old.metadata.generation).saturating_add(1);
-            metadata.manager = Some(manager.into());
-        }
+impl From<LogError> for CatalogError {
+    fn from(error: LogError) -> Self {
+        Self::Unavailable(error.to_string())
     }
 }
 
 impl FileCatalog {
     pub fn new(volume: Arc<dyn Volume>, layout: Layout) -> Self {
-        Self { volume, layout, edited: crossbeam_channel::bounded(1) }
+        Self { store: Store::new(volume.clone(), &layout), volume, layout, edited: crossbeam_channel::bounded(1) }
     }
 
-    fn path(&self) -> PathBuf {
-        self.layout.cluster().join(FILE)
+    /// The contents, unless they are those last `seen` or there is no catalog.
+    pub(super) fn read_if_changed(&self, seen: &mut Seen) -> Result<Option<Contents>, CatalogError> {
+        Ok(persistently(|| {
+            let glance = self.store.glance()?;
+            if glance == seen.glance {
+                return Ok(None);
+            }
+            let contents = self.store.read(&glance)?;
+            let revision = contents.as_ref().map(|contents| contents.revision);
+            let before = std::mem::replace(seen, Seen { glance, revision });
+            Ok(contents.filter(|_| revision != before.revision))
+        })?)
     }
 
-    fn unavailable(&self, error: impl std::fmt::Display) -> CatalogError {
-        CatalogError::Unavailable(format!("{}: {error}", self.path().display()))
-    }
-
-    /// The contents, unless they still begin with `head` or there is no catalog yet.
-    pub(super) fn read_if_changed(&self, head: &mut Vec<u8>) -> Result<Option<Contents>, CatalogError> {
-        // Listing the folder refreshes NFS's cache of which file has the name.
-        let opened =
-            self.volume.list(&self.layout.cluster()).and_then(|_| self.volume.open(&self.path(), Access::Read));
-        let file = match opened {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            opened => opened.map_err(|error| self.unavailable(error))?,
-        };
-        let found = file.read_at(0, HEAD_BYTES).map_err(|error| self.unavailable(error))?;
-        if !head.is_empty() && found == *head {
-            return Ok(None);
-        }
-        let bytes = file.read_to_end(0).map_err(|error| self.unavailable(error))?;
-        let contents = serde_json::from_slice(&bytes).map_err(|error| self.unavailable(error))?;
-        *head = found;
-        Ok(Some(contents))
-    }
-
-    /// A paused process keeps its lock, so the wait for it is bounded.
-    fn lock(&self) -> io::Result<fs::File> {
+    /// The lock only saves writers from doing their work twice. A paused process keeps it, so the wait is short.
+    fn take_turn(&self) -> io::Result<fs::File> {
         self.volume.create_folder(&self.layout.cluster())?;
         let lock = fs::File::options().append(true).create(true).open(self.layout.cluster().join(LOCK))?;
         let deadline = Instant::now() + LOCK_PATIENCE;
+        while fs2::FileExt::try_lock_exclusive(&lock).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+            && Instant::now() < deadline
+        {
+            thread::sleep(Duration::from_millis(2));
+        }
+        Ok(lock)
+    }
+
+    /// What stands in for a catalog that is not there. If users were ever reconciled, there has been one.
+    fn blank(&self) -> Result<Contents, LogError> {
+        let mut contents = Contents::default();
+        contents.ledger.partial = self.volume.names(&self.layout.cluster())?.contains(&users::files::ACLS.into());
+        Ok(contents)
+    }
+
+    /// Writes all that `change` does, or nothing if it fails. It runs again if someone else wrote meanwhile. `manager`
+    /// names the tool that asks.
+    pub(super) fn edit<T>(
+        &self,
+        manager: &str,
+        change: impl Fn(&mut Contents) -> Result<T, CatalogError>,
+    ) -> Result<T, CatalogError> {
+        let _turn = self.take_turn();
+        let mut deadline = None;
         loop {
-            match fs2::FileExt::try_lock_exclusive(&lock) {
-                Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
-                Err(_) if Instant::now() > deadline => return Err(io::Error::other("another process keeps it locked")),
-                Err(_) => thread::sleep(Duration::from_millis(2)),
-                Ok(()) => return Ok(lock),
+            let mut seen = Seen::default();
+            let before = self.read_if_changed(&mut seen)?.map_or_else(|| self.blank(), Ok)?;
+            let mut contents = before.clone();
+            let outcome = change(&mut contents)?;
+            if contents == before {
+                return Ok(outcome);
+            }
+            contents.succeed(&before, manager, &*self.volume);
+            if self.store.swap(&seen.glance, &contents)? {
+                let _ = self.edited.0.try_send(());
+                return Ok(outcome);
+            }
+            if Instant::now() > *deadline.get_or_insert_with(|| Instant::now() + EDIT_PATIENCE) {
+                return Err(CatalogError::Unavailable("other edits keep being written first".into()));
             }
         }
     }
 
-    /// Writes all that `change` does, or nothing if it fails. `manager` names the tool that asks.
-    pub(super) fn edit<T>(
-        &self,
-        manager: &str,
-        change: impl FnOnce(&mut Contents) -> Result<T, CatalogError>,
-    ) -> Result<T, CatalogError> {
-        let _lock = self.lock().map_err(|error| self.unavailable(error))?;
-        let before = self.read_if_changed(&mut Vec::new())?.unwrap_or_default();
-        let mut contents = before.clone();
-        let outcome = change(&mut contents)?;
-        if contents != before {
-            stamp(&mut contents.topics, &before.topics, manager, &*self.volume);
-            stamp(&mut contents.users, &before.users, manager, &*self.volume);
-            contents.revision = self.volume.random_id();
-            let bytes = serde_json::to_vec_pretty(&contents).map_err(|error| self.unavailable(error))?;
-            let written = self.volume.replace(&self.path(), Access::CreatePrivate, &bytes);
-            written.map_err(|error| CatalogError::Unavailable(error.to_string()))?;
-            let _ = self.edited.0.try_send(());
-        }
-        Ok(outcome)
-    }
-
     fn watch(&self, deliver: &dyn Fn(Arc<TopicListing>), stop: &Receiver<()>) {
-        let (mut head, mut complaint) = (Vec::new(), String::new());
+        let (mut seen, mut complaint) = (Seen::default(), String::new());
         loop {
-            match self.read_if_changed(&mut head) {
+            match self.read_if_changed(&mut seen) {
                 Ok(Some(contents)) => {
                     complaint.clear();
                     deliver(Arc::new(contents.listing()));
@@ -189,7 +153,7 @@ impl Catalog for FileCatalog {
         let name = &new.name;
         self.edit(super::BROKER_MANAGER, |contents| {
             let claimed = contents.topics.values().any(|topic| topic.topic_name() == name.as_str());
-            let free = names_for(name.as_str()).into_iter().find(|free| !contents.topics.contains_key(free));
+            let free = contents.free_name(name.as_str());
             let resource = free.filter(|_| !claimed).ok_or_else(|| CatalogError::Exists(format!("topic {name}")))?;
             let topic = KafkaTopic::requested(resource.clone(), new, principal);
             contents.topics.insert(resource, topic);
@@ -209,14 +173,30 @@ impl Catalog for FileCatalog {
         })
     }
 
+    fn restore_topic(&self, topic: &Topic, _: &str) -> Result<Origin, CatalogError> {
+        let holds = |resource: &&KafkaTopic| {
+            resource.metadata.uid == topic.origin.uid || resource.object().replaces.as_ref() == Some(&topic.origin.uid)
+        };
+        self.edit(super::BROKER_MANAGER, |contents| {
+            if !contents.topics.values().any(|resource| holds(&resource)) {
+                let name = contents.free_name(topic.name.as_str());
+                contents.topics.extend(name.map(|name| (name.clone(), KafkaTopic::replacing(name, topic))));
+            }
+            Ok(())
+        })?;
+        let contents = self.read_if_changed(&mut Seen::default())?.unwrap_or_default();
+        let origin = contents.topics.values().find(holds).map(|resource| resource.metadata.origin());
+        origin.ok_or_else(|| CatalogError::Missing(format!("a KafkaTopic for {}", topic.name)))
+    }
+
     fn users(&self) -> Result<Vec<UserObject>, CatalogError> {
-        let contents = self.read_if_changed(&mut Vec::new())?.unwrap_or_default();
+        let contents = self.read_if_changed(&mut Seen::default())?.unwrap_or_default();
         Ok(contents.users.values().map(KafkaUser::object).collect())
     }
 
     fn create_user(&self, name: &str, spec: &UserSpec, principal: &str) -> Result<(), CatalogError> {
         let user = KafkaUser::requested(name, spec, principal)?;
-        self.edit(super::BROKER_MANAGER, |contents| match contents.users.insert(name.into(), user) {
+        self.edit(super::BROKER_MANAGER, |contents| match contents.users.insert(name.into(), user.clone()) {
             Some(_) => Err(CatalogError::Exists(format!("KafkaUser {name}"))),
             None => Ok(()),
         })
@@ -277,15 +257,35 @@ mod tests {
     }
 
     #[test]
+    fn a_paused_writer_neither_blocks_others_nor_undoes_their_edits() {
+        for edits_meanwhile in [1, 2, 3] {
+            let folder = tempfile::tempdir().unwrap();
+            let new = |name: &str| NewTopic::plain(name.parse().unwrap(), 1);
+            let paused = std::sync::Once::new();
+            let slow = |contents: &mut Contents| {
+                paused.call_once(|| {
+                    (0..edits_meanwhile).for_each(|n| open(&folder).create_topic(&new(&format!("t{n}")), "").unwrap());
+                });
+                contents.topics.insert("slow".into(), KafkaTopic::requested("slow".into(), &new("slow"), ""));
+                Ok(())
+            };
+            open(&folder).edit("", slow).unwrap();
+            let contents = open(&folder).read_if_changed(&mut Seen::default()).unwrap().unwrap();
+            assert_eq!((contents.topics.len(), contents.number()), (edits_meanwhile + 1, edits_meanwhile as u64 + 1));
+        }
+    }
+
+    #[test]
     fn a_broken_catalog_is_neither_an_empty_one_nor_overwritten() {
         let folder = tempfile::tempdir().unwrap();
         let catalog = open(&folder);
         fs::create_dir(catalog.layout.cluster()).unwrap();
+        let path = catalog.layout.cluster().join("catalog.json");
         for broken in ["", "{}", "{\"revision\":"] {
-            fs::write(catalog.path(), broken).unwrap();
-            assert!(catalog.read_if_changed(&mut Vec::new()).is_err());
+            fs::write(&path, broken).unwrap();
+            assert!(catalog.read_if_changed(&mut Seen::default()).is_err());
             assert!(catalog.create_topic(&NewTopic::plain("a".parse().unwrap(), 1), "").is_err());
-            assert_eq!(fs::read_to_string(catalog.path()).unwrap(), broken);
+            assert_eq!(fs::read_to_string(&path).unwrap(), broken);
         }
     }
 }

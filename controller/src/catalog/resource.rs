@@ -40,7 +40,7 @@ pub struct Metadata {
 impl Metadata {
     /// Records who asks for the change that is about to be written. Naming its generation keeps a later edit by other
     /// means from being laid at their door.
-    pub(crate) fn attribute_next_generation(&mut self, principal: &str) {
+    pub fn attribute_next_generation(&mut self, principal: &str) {
         self.annotations.insert(REQUESTED_BY.into(), principal.into());
         self.annotations.insert(REQUESTED_GENERATION.into(), self.generation.saturating_add(1).to_string());
     }

@@ -135,7 +135,10 @@ impl Core {
                 (!events.is_empty()).then_some((Cause::PurgeDue, events))
             }
             Input::Catalog(listing) => {
-                let events = topics::decide(state, listing, &self.rules, now.wall, &mut || TopicId((self.new_id)()));
+                let new_id = &mut || TopicId((self.new_id)());
+                let mut events = topics::decide(state, listing, &self.rules, now.wall, new_id);
+                let notes = topics::notes(state, listing).into_iter();
+                events.extend(notes.map(|note| Event::Noted { broker: self.me, number: None, note: Box::new(note) }));
                 let relocated = events.iter().filter_map(|event| match event {
                     Event::PartitionRelocated { partition, .. } => {
                         Some((LogId::Partition(*partition), (Reason::Relocated, LeaderEpoch(0))))
@@ -143,7 +146,8 @@ impl Core {
                     _ => None,
                 });
                 let renewals = relocated.collect();
-                self.conclude(state, Cause::Catalog, events, renewals, false)
+                let cause = listing.revisions.last().map_or(Cause::Catalog, |&revision| Cause::CatalogAt { revision });
+                self.conclude(state, cause, events, renewals, false)
             }
         }
     }

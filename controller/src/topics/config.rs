@@ -93,7 +93,7 @@ pub fn key(name: &str) -> Result<&'static Key, ConfigError> {
     KEYS.iter().find(|key| key.name == name).ok_or_else(|| ConfigError::Unsupported(excerpt(name)))
 }
 
-pub(super) fn check(config: &TopicConfig) -> Result<(), ConfigError> {
+pub fn check(config: &TopicConfig) -> Result<(), ConfigError> {
     config.iter().try_for_each(|(name, value)| key(name)?.check(value))
 }
 

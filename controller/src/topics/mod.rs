@@ -1,19 +1,26 @@
 //! Topics: what people may ask for, and the events that bring the journal in line with it.
 
+mod absence;
 pub mod config;
 mod plan;
+mod retention;
 mod spec;
+mod verdict;
 
 use std::time::Duration;
 
-use tenure_journal::decision::Event;
+use tenure_journal::decision::{Custody, Event};
 use tenure_journal::ids::{TopicId, WallTime};
+use tenure_journal::note::{Note, Subject};
 use tenure_journal::state::ClusterState;
 
 use crate::catalog::TopicListing;
 
-pub(crate) use plan::{Verdict, adoption_hint};
+pub(crate) use absence::{Survey, has_had_resource};
+pub(crate) use retention::grace_warning;
 pub use spec::{KafkaTopic, TopicSpec, TopicStatus, annotation};
+pub use verdict::custody_in_words;
+pub(crate) use verdict::{Verdict, adoption_hint};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rules {
@@ -39,14 +46,40 @@ pub(crate) fn decide(
 ) -> Vec<Event> {
     let events = plan::plan(state, listing, rules, now, new_id).0;
     for event in &events {
-        if let Event::TopicCreated { name, origin, .. } = event {
-            let replaced = state.topic_named(name.as_str());
-            for old in state.tombstones().filter(|old| old.name == *name).chain(replaced) {
-                tracing::warn!("{}", adoption_hint(old, &origin.resource));
+        match event {
+            Event::TopicCreated { name, origin, .. } => {
+                if let Some(old) = state.topic_named(name.as_str()).or_else(|| state.last_deleted(name)) {
+                    tracing::warn!("{}", adoption_hint(old, &origin.resource));
+                }
             }
+            Event::TopicCustodyChanged { topic, to: to @ (Custody::Held | Custody::Outdated), origin } => {
+                if let Some(topic) = state.topic(*topic) {
+                    tracing::warn!("topic {} {}", topic.name, custody_in_words(*to, &origin.resource));
+                }
+            }
+            _ => {}
         }
     }
     events
+}
+
+/// What a listing shows about the catalog itself. A note also gets the listing's revision into the journal.
+pub(crate) fn notes(state: &ClusterState, listing: &TopicListing) -> Vec<Note> {
+    let journalled = state.catalog();
+    let is_behind = listing.is_behind(journalled);
+    let is_news = |number: u64| number > journalled.number && !is_behind;
+    let ledger = listing.ledger.unwrap_or_default();
+    let notes = [
+        (
+            is_behind && listing.ledger.is_none(),
+            "catalogOlder",
+            "its catalog is older than the one last journalled, as after a restore, so what it lacks is not deleted",
+        ),
+        (is_news(ledger.rebuilt), "catalogRebuilt", "its catalog was missing or older, and has been rebuilt"),
+        (is_news(ledger.users_changed), "usersChanged", "its KafkaUsers changed"),
+    ];
+    let due = notes.into_iter().filter(|(is_due, ..)| *is_due);
+    due.map(|(_, kind, text)| Note::new(kind, text).about(Subject::Cluster)).collect()
 }
 
 /// What [`decide`] makes of each object, in the listing's order.

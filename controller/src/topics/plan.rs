@@ -1,70 +1,19 @@
 //! Matches the catalog's objects with the journal's topics.
 //!
 //! A topic belongs to the object whose UID the journal recorded. An object that is refused changes nothing, and keeps
-//! the topic that it has.
+//! the topic that it has. A topic whose object is gone goes to another that names it, unless it was seen to be deleted.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tenure_journal::decision::{ConfigChange, Event, Origin};
+use tenure_journal::Shortcut;
+use tenure_journal::decision::{ConfigChange, Custody, Event, Origin};
 use tenure_journal::ids::{PartitionId, TopicId, TopicName, WallTime};
 use tenure_journal::state::{ClusterState, Topic};
 
-use super::config::{self, ConfigError};
-use super::{Rules, annotation};
+use super::absence::{self, Absence, Survey};
+use super::verdict::{Refusal, Verdict};
+use super::{Rules, config, retention};
 use crate::catalog::{TopicListing, TopicObject};
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
-    /// The journal says what the object says.
-    Ready(TopicId),
-    /// The controller has yet to journal it.
-    Pending,
-    Refused(Refusal),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Refusal {
-    #[error("{0}")]
-    BadName(String),
-    #[error("a topic has from 1 to {} partitions, not {}", Topic::MAX_PARTITIONS, .0)]
-    BadCount(i64),
-    #[error(transparent)]
-    BadConfig(#[from] ConfigError),
-    #[error("topic {topic} belongs to the KafkaTopic {holder}")]
-    Duplicate { topic: TopicName, holder: String },
-    #[error("the topic has {has} partitions, and cannot shrink to {asked}")]
-    Shrunk { has: u32, asked: u32 },
-    #[error("this resource holds topic {0}, and a topic cannot be renamed")]
-    Renamed(TopicName),
-    #[error("the annotation {} names the deleted topic {}, and a topic cannot be renamed", annotation::TOPIC_ID, .0)]
-    AdoptsOtherName(TopicName),
-    #[error("the cluster would have more than its limit of {0} partitions")]
-    OverLimit(u32),
-}
-
-impl Refusal {
-    /// For a status condition.
-    pub(crate) fn reason(&self) -> &'static str {
-        match self {
-            Self::BadName(_) => "InvalidName",
-            Self::BadCount(_) | Self::Shrunk { .. } => "InvalidPartitions",
-            Self::BadConfig(_) => "InvalidConfig",
-            Self::Duplicate { .. } => "ResourceConflict",
-            Self::Renamed(_) | Self::AdoptsOtherName(_) => "NotSupported",
-            Self::OverLimit(_) => "PartitionLimit",
-        }
-    }
-}
-
-pub(crate) fn adoption_hint(old: &Topic, resource: &str) -> String {
-    format!(
-        "an earlier topic named {} was deleted, and its data is still kept: to get it back, give the KafkaTopic \
-         {resource} the partitions and config that it had, then annotate it with {}={}",
-        old.name,
-        annotation::TOPIC_ID,
-        old.id
-    )
-}
 
 /// An object's origin tells who wrote its spec. That is not who adopts, if the annotation was added to an object that
 /// held a namesake, or if the spec came from an admin request, of which none adopts.
@@ -83,44 +32,42 @@ pub(super) fn plan(
     now: WallTime,
     new_id: &mut dyn FnMut() -> TopicId,
 ) -> (Vec<Event>, Vec<Verdict>) {
-    let objects = &listing.objects;
-    let by_uid = objects.iter().enumerate().map(|(at, object)| (object.origin.uid.as_str(), at)).collect();
-    let partitions = state.topics().map(|topic| u64::from(topic.partition_count())).sum();
-    let verdicts = vec![Verdict::Pending; objects.len()];
-    let mut plan = Plan { state, listing, rules, now, by_uid, partitions, events: Vec::new(), verdicts };
-
-    let held: BTreeMap<usize, &TopicName> =
-        state.topics().filter_map(|topic| Some((plan.holder(topic)?, &topic.name))).collect();
-    let mut claims: BTreeMap<TopicName, Vec<usize>> = BTreeMap::new();
-    for (at, object) in objects.iter().enumerate() {
-        match (object.topic_name.parse::<TopicName>(), held.get(&at)) {
-            (_, Some(&name)) if name.as_str() != object.topic_name => {
-                plan.verdicts[at] = Verdict::Refused(Refusal::Renamed(name.clone()));
-            }
-            (Ok(name), _) => claims.entry(name).or_default().push(at),
-            (Err(error), _) => plan.verdicts[at] = Verdict::Refused(Refusal::BadName(error.to_string())),
-        }
+    let retracted = state.tombstones().filter(|topic| topic.custody == Custody::Retracted && !topic.purging);
+    let mut plan = Plan {
+        state,
+        listing,
+        rules,
+        now,
+        survey: Survey::new(state, listing),
+        retracted: retracted.map(|topic| (&topic.name, &**topic)).collect(),
+        partitions: state.topics().map(|topic| u64::from(topic.partition_count())).sum(),
+        events: Vec::new(),
+        verdicts: vec![Verdict::Pending; listing.objects.len()],
+    };
+    // It is about to be rebuilt.
+    if listing.ledger.is_some() && plan.survey.is_older && !Shortcut::AbsenceDeletes.taken() {
+        return (plan.events, plan.verdicts);
     }
+    let claims = plan.claims();
     // Deletions come first, so that the room they make under the limit is there for the rest.
-    for topic in state.topics() {
-        let adopted = claims.get(&topic.name).into_iter().flatten().any(|&at| objects[at].adopts == Some(topic.id));
-        if plan.holder(topic).is_none() && !adopted {
-            plan.delete(topic, &topic.origin);
-        }
-    }
-    for (name, mut claimants) in claims {
-        claimants.sort_by_key(|&at| (objects[at].created, &objects[at].origin.resource));
-        plan.settle(&name, &claimants, new_id);
+    let deleted = plan.part(&claims);
+    for (name, claimants) in &claims {
+        let live = state.topic_named(name.as_str()).filter(|topic| !deleted.contains(&topic.id));
+        plan.settle(name, live.map(|topic| &**topic), claimants, new_id);
     }
     (plan.events, plan.verdicts)
 }
+
+/// The positions of the objects that ask for each name: manifests first, and of those the oldest.
+type Claims = BTreeMap<TopicName, Vec<usize>>;
 
 struct Plan<'a> {
     state: &'a ClusterState,
     listing: &'a TopicListing,
     rules: &'a Rules,
     now: WallTime,
-    by_uid: BTreeMap<&'a str, usize>,
+    survey: Survey<'a>,
+    retracted: BTreeMap<&'a TopicName, &'a Topic>,
     /// The cluster's total, once the events so far have been applied.
     partitions: u64,
     events: Vec<Event>,
@@ -129,47 +76,134 @@ struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     fn holder(&self, topic: &Topic) -> Option<usize> {
-        self.by_uid.get(topic.origin.uid.as_str()).copied()
+        self.survey.holder(topic)
     }
 
-    /// Gives a name to one of the objects that claim it, which come oldest first.
-    fn settle(&mut self, name: &TopicName, claimants: &[usize], new_id: &mut dyn FnMut() -> TopicId) {
+    /// Gives their verdicts to the objects that can claim nothing.
+    fn claims(&mut self) -> Claims {
         let objects = &self.listing.objects;
-        let adopter = |topic: &Topic| claimants.iter().copied().find(|&at| objects[at].adopts == Some(topic.id));
-        let live = self.state.topic_named(name.as_str());
-        let incumbent = live.and_then(|topic| Some((self.holder(topic).or_else(|| adopter(topic))?, &**topic)));
+        let held: BTreeMap<usize, &TopicName> =
+            self.state.topics().filter_map(|topic| Some((self.holder(topic)?, &topic.name))).collect();
+        let mut claims = Claims::new();
+        for (at, object) in objects.iter().enumerate() {
+            let refusal = match (object.topic_name.parse::<TopicName>(), held.get(&at)) {
+                _ if object.unmanaged => {
+                    self.verdicts[at] = Verdict::Unmanaged;
+                    continue;
+                }
+                _ if self.survey.is_ghost(at) => Refusal::Ghost,
+                (_, Some(&name)) if name.as_str() != object.topic_name => Refusal::Renamed(name.clone()),
+                (Err(error), _) => Refusal::BadName(error.to_string()),
+                (Ok(name), _) => {
+                    claims.entry(name).or_default().push(at);
+                    continue;
+                }
+            };
+            self.verdicts[at] = Verdict::Refused(object.fault.clone().map_or(refusal, Refusal::Unreadable));
+        }
+        for claimants in claims.values_mut() {
+            claimants.sort_by_key(|&at| (objects[at].implicit, objects[at].created, &objects[at].origin.resource));
+        }
+        claims
+    }
+
+    /// Deals with the topics that no object takes care of. Returns those that it deletes.
+    fn part(&mut self, claims: &Claims) -> BTreeSet<TopicId> {
+        let (objects, mut deleted, mut lost) = (&self.listing.objects, BTreeSet::new(), Vec::new());
+        for topic in self.state.topics() {
+            let claimants = claims.get(&topic.name).map_or(&[][..], Vec::as_slice);
+            if let Some(holder) = self.holder(topic).map(|at| &objects[at]) {
+                if holder.unmanaged && claimants.is_empty() {
+                    self.set_custody(topic, Custody::Released, &holder.origin);
+                } else if topic.custody == Custody::Held && claimants.is_empty() {
+                    self.set_custody(topic, Custody::Adopting, &holder.origin);
+                }
+                continue;
+            }
+            let (by, purge) = match self.survey.explain(topic) {
+                _ if claimants.iter().any(|&at| objects[at].adopts == Some(topic.id)) => continue,
+                Absence::Deleted(deletion) => {
+                    (Origin { uid: topic.origin.uid.clone(), ..deletion.origin.clone() }, deletion.purge)
+                }
+                _ if Shortcut::AbsenceDeletes.taken() => (anonymous(&topic.origin), false),
+                _ if !claimants.is_empty() => continue,
+                Absence::Released | Absence::Bequeathed => {
+                    self.set_custody(topic, Custody::Released, &topic.origin);
+                    continue;
+                }
+                Absence::Unexplained if !absence::has_had_resource(topic) => (topic.origin.clone(), false),
+                Absence::Unexplained => {
+                    lost.push(&**topic);
+                    continue;
+                }
+            };
+            self.delete(topic, by, purge);
+            deleted.insert(topic.id);
+        }
+        if self.listing.ledger.is_none() {
+            self.retract(&lost);
+        }
+        deleted
+    }
+
+    /// Resources may really have been deleted while nobody watched, or the catalog may have lost them.
+    fn retract(&mut self, lost: &[&Topic]) {
+        let newly_lost: Vec<_> = lost.iter().filter(|topic| topic.custody != Custody::Held).collect();
+        let holds = self.survey.is_older || absence::is_mass(newly_lost.len(), self.state.topics().count());
+        for topic in newly_lost {
+            if holds {
+                self.set_custody(topic, Custody::Held, &topic.origin);
+            } else {
+                self.delete(topic, anonymous(&topic.origin), false);
+                self.set_custody(topic, Custody::Retracted, &topic.origin);
+            }
+        }
+    }
+
+    /// Which of the claimants a live topic goes to, unless its holder keeps it without claiming it.
+    fn keeper(&self, topic: &Topic, claimants: &[usize]) -> Option<usize> {
+        let objects = &self.listing.objects;
+        let first = |wanted: &dyn Fn(&TopicObject) -> bool| claimants.iter().copied().find(|&at| wanted(&objects[at]));
+        match self.holder(topic).filter(|&at| !objects[at].unmanaged) {
+            Some(at) if objects[at].implicit => {
+                first(&|other| !other.implicit && self.check(other).is_ok()).or(Some(at))
+            }
+            Some(at) => Some(at),
+            None => first(&|object| object.adopts == Some(topic.id)).or(claimants.first().copied()),
+        }
+    }
+
+    /// Gives a name to one of the objects that claim it.
+    fn settle(
+        &mut self,
+        name: &TopicName,
+        live: Option<&'a Topic>,
+        claimants: &[usize],
+        new_id: &mut dyn FnMut() -> TopicId,
+    ) {
+        let objects = &self.listing.objects;
+        let incumbent = live.and_then(|topic| Some((self.keeper(topic, claimants)?, topic)));
         let revival = claimants.iter().rev().find_map(|&at| Some((at, self.revives(at, name, incumbent)?)));
+        let retracted = self.retracted.get(name).copied();
+        let returned = retracted.and_then(|topic| Some((self.keeper(topic, claimants)?, topic)));
+        let returned = returned.filter(|(at, _)| claimants.contains(at));
 
         let mut owner = None;
-        if let Some((at, topic)) = revival.or(incumbent) {
-            let adopts = topic.is_deleted() || self.holder(topic) != Some(at);
-            let adopter = adopts
-                .then(|| as_adopter(&objects[at], incumbent.is_some_and(|(_, held)| self.holder(held) == Some(at))));
-            let (object, before) = (adopter.as_ref().unwrap_or(&objects[at]), self.events.len());
-            if topic.is_deleted() {
-                if let Some((_, namesake)) = incumbent {
-                    self.delete(namesake, &object.origin);
-                }
-                self.partitions += u64::from(topic.partition_count());
-            }
-            if adopts {
-                self.events.push(Event::TopicAdopted { topic: topic.id, origin: Box::new(object.origin.clone()) });
-            }
-            if claimants.contains(&at) {
-                self.verdicts[at] = match self.update(object, topic) {
-                    Ok(()) if self.events.len() == before => Verdict::Ready(topic.id),
-                    Ok(()) => Verdict::Pending,
-                    Err(refusal) => Verdict::Refused(refusal),
-                };
-            }
+        if let Some((at, topic)) = revival.or(incumbent).or(returned) {
+            self.give(topic, at, live, claimants.contains(&at));
             owner = Some(at);
         }
         for &at in claimants {
             match owner {
                 Some(owner) if owner == at => {}
+                Some(owner) if objects[at].implicit && self.is_settled_manifest(owner) => {
+                    self.verdicts[at] = Verdict::Superseded;
+                }
                 Some(owner) => {
                     let holder = objects[owner].origin.resource.clone();
-                    self.verdicts[at] = Verdict::Refused(Refusal::Duplicate { topic: name.clone(), holder });
+                    let conflict = Refusal::Duplicate { topic: name.clone(), holder };
+                    self.verdicts[at] =
+                        Verdict::Refused(objects[at].fault.clone().map_or(conflict, Refusal::Unreadable));
                 }
                 None => match self.create(&objects[at], name, new_id) {
                     Ok(()) => owner = Some(at),
@@ -177,6 +211,72 @@ impl<'a> Plan<'a> {
                 },
             }
         }
+        // Once another topic has had the name, a namesake must not find this one's data by chance.
+        let given = revival.or(incumbent).or(returned).map(|(_, topic)| topic.id);
+        if let Some(passed_over) = retracted.filter(|topic| owner.is_some() && given != Some(topic.id)) {
+            self.set_custody(passed_over, Custody::Displaced, &passed_over.origin);
+        }
+    }
+
+    /// Whether the journal already has this object as its topic's holder, and someone applied it.
+    fn is_settled_manifest(&self, at: usize) -> bool {
+        let object = &self.listing.objects[at];
+        !object.implicit && self.state.topic_named(&object.topic_name).is_some_and(|held| self.holder(held) == Some(at))
+    }
+
+    /// Makes an object the holder of `topic`, in the place of the `live` one, and applies its spec if it `claims` it.
+    fn give(&mut self, topic: &Topic, at: usize, live: Option<&Topic>, claims: bool) {
+        let (objects, before) = (&self.listing.objects, self.events.len());
+        let adopts = topic.is_deleted() || self.holder(topic) != Some(at);
+        let adopter = adopts.then(|| as_adopter(&objects[at], live.is_some_and(|held| self.holder(held) == Some(at))));
+        let object = adopter.as_ref().unwrap_or(&objects[at]);
+        if topic.is_deleted() {
+            if let Some(namesake) = live {
+                self.delete(namesake, object.origin.clone(), false);
+            }
+            self.partitions += u64::from(topic.partition_count());
+        }
+        if adopts {
+            self.events.push(Event::TopicAdopted { topic: topic.id, origin: Box::new(object.origin.clone()) });
+        }
+        if !claims {
+            return;
+        }
+        let own = self.holder(topic) == Some(at);
+        let went_back = own && absence::went_back(object, topic);
+        let unchanged = own && object.origin.generation == topic.origin.generation;
+        let suspect = topic.custody == Custody::Outdated || self.listing.is_behind(self.state.catalog());
+        let outcome = if (went_back || (unchanged && suspect)) && object.config != topic.config {
+            Err(Refusal::Outdated)
+        } else {
+            self.update(object, topic, self.is_newcomer(object, topic, adopts))
+        };
+        let was = if adopts { Custody::Managed } else { topic.custody };
+        let custody = match &outcome {
+            Ok(()) => Custody::Managed,
+            Err(Refusal::Outdated) => Custody::Outdated,
+            Err(_) if adopts || was != Custody::Managed => Custody::Adopting,
+            Err(_) => Custody::Managed,
+        };
+        if custody != was || went_back {
+            let origin = Box::new(object.origin.clone());
+            self.events.push(Event::TopicCustodyChanged { topic: topic.id, to: custody, origin });
+        }
+        self.verdicts[at] = match outcome {
+            Ok(()) if self.events.len() == before => Verdict::Ready(topic.id),
+            Ok(()) => Verdict::Pending,
+            Err(refusal) => Verdict::Refused(refusal),
+        };
+    }
+
+    /// Whether a spec may have been written without knowing what the topic keeps.
+    fn is_newcomer(&self, object: &TopicObject, topic: &Topic, adopts: bool) -> bool {
+        if !adopts {
+            return topic.custody != Custody::Managed;
+        }
+        // A manifest that follows auto-creation is the first word on the topic, as it is if it has the same name.
+        let follows_request = self.holder(topic).is_some_and(|at| self.listing.objects[at].implicit);
+        topic.is_deleted() || !(follows_request || object.replaces.as_ref() == Some(&topic.origin.uid))
     }
 
     fn tombstone(&self, object: &TopicObject) -> Option<&'a Topic> {
@@ -196,6 +296,9 @@ impl<'a> Plan<'a> {
 
     /// Checks what does not depend on the topic, and returns the number of partitions asked for.
     fn check(&self, object: &TopicObject) -> Result<Option<u32>, Refusal> {
+        if let Some(fault) = &object.fault {
+            return Err(Refusal::Unreadable(fault.clone()));
+        }
         if let Some(other) = self.tombstone(object).filter(|topic| topic.name.as_str() != object.topic_name) {
             return Err(Refusal::AdoptsOtherName(other.name.clone()));
         }
@@ -229,7 +332,7 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
-    fn update(&mut self, object: &TopicObject, topic: &Topic) -> Result<(), Refusal> {
+    fn update(&mut self, object: &TopicObject, topic: &Topic, is_newcomer: bool) -> Result<(), Refusal> {
         let origin = || Box::new(object.origin.clone());
         let has = topic.partition_count();
         let asked = self.check(object)?.unwrap_or(has);
@@ -250,6 +353,11 @@ impl<'a> Plan<'a> {
             let changes = keys.into_iter().map(change).filter(|change| change.old != change.new).collect();
             self.events.push(Event::TopicConfigured { topic: topic.id, changes, origin: origin() });
         }
+        let is_dropped = object.origin.principal.is_none() && retention::is_dropped(topic, &object.config);
+        if is_newcomer || is_dropped {
+            let grace = retention::grace(topic, &object.config, self.now).map(Box::new);
+            self.events.extend(grace.map(|grace| Event::RetentionDeferred { topic: topic.id, grace }));
+        }
         self.relocate(object, topic.id, asked, Some(topic));
         Ok(())
     }
@@ -265,17 +373,20 @@ impl<'a> Plan<'a> {
         }
     }
 
-    fn delete(&mut self, topic: &Topic, by: &Origin) {
-        let deletion = self.listing.deletions.iter().find(|deletion| deletion.origin.uid == topic.origin.uid);
-        let origin = match deletion {
-            Some(deletion) => deletion.origin.clone(),
-            // Whoever last changed the object is not known to be who deleted it.
-            None if *by == topic.origin => Origin { manager: None, principal: None, ..by.clone() },
-            None => by.clone(),
-        };
-        let at_once = deletion.is_some_and(|deletion| deletion.purge);
+    fn delete(&mut self, topic: &Topic, by: Origin, at_once: bool) {
         let purge_at = if at_once { self.now } else { self.now.plus(self.rules.purge_delay) };
         self.partitions -= u64::from(topic.partition_count());
-        self.events.push(Event::TopicDeleted { topic: topic.id, purge_at, origin: Box::new(origin) });
+        self.events.push(Event::TopicDeleted { topic: topic.id, purge_at, origin: Box::new(by) });
     }
+
+    fn set_custody(&mut self, topic: &Topic, to: Custody, origin: &Origin) {
+        if topic.custody != to {
+            self.events.push(Event::TopicCustodyChanged { topic: topic.id, to, origin: Box::new(origin.clone()) });
+        }
+    }
+}
+
+/// Whoever last changed an object is not known to be who deleted it.
+fn anonymous(origin: &Origin) -> Origin {
+    Origin { manager: None, principal: None, ..origin.clone() }
 }

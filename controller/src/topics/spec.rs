@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tenure_journal::decision::Origin;
+use tenure_journal::decision::{Custody, Origin};
 use tenure_journal::ids::PartitionIndex;
+use tenure_journal::state::Topic;
 
-use crate::catalog::resource::{Metadata, Resource};
+use crate::catalog::resource::{Metadata, Resource, names_for};
 use crate::catalog::{Deletion, NewTopic, TopicEdit, TopicObject};
 
 pub mod annotation {
@@ -17,13 +18,20 @@ pub mod annotation {
     /// `true` purges the topic as soon as the resource is deleted.
     pub(super) const PURGE: &str = "kafka.tenure.dev/purge-on-delete";
     pub(super) const DELETED_BY: &str = "kafka.tenure.dev/deleted-by";
+    /// `false` leaves the topic alone, as in Strimzi.
+    pub const MANAGED: &str = "strimzi.io/managed";
+    /// The UID of the lost resource that this one stands in for, so that deleting it deletes that one's topic.
+    pub(super) const REPLACES: &str = "kafka.tenure.dev/replaces";
+    /// The generation up to which only admin requests have written the spec.
+    pub(super) const IMPLICIT: &str = "kafka.tenure.dev/implicit-generation";
 }
 
 pub type KafkaTopic = Resource<TopicSpec, TopicStatus>;
 
 /// A topic.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
 pub struct TopicSpec {
     /// The topic's name, if it is not the resource's. It cannot change.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -41,6 +49,24 @@ pub struct TopicSpec {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "flat_object")]
     pub(crate) config: BTreeMap<String, Value>,
+    #[serde(skip)]
+    pub(crate) fault: Option<String>,
+}
+
+impl TopicSpec {
+    /// Stands for a spec that cannot be read.
+    pub fn unreadable(topic_name: Option<&str>, fault: String) -> Self {
+        Self { topic_name: topic_name.map(String::from), fault: Some(fault), ..Self::default() }
+    }
+
+    fn of(resource: &str, new: &NewTopic) -> Self {
+        Self {
+            topic_name: (resource != new.name.as_str()).then(|| new.name.to_string()),
+            partitions: Some(new.partitions.into()),
+            config: new.config.iter().map(|(key, value)| (key.clone(), value.as_str().into())).collect(),
+            ..Self::default()
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -85,15 +111,66 @@ fn spelled(value: &Value) -> String {
 impl KafkaTopic {
     /// What CreateTopics asks for.
     pub fn requested(name: String, new: &NewTopic, principal: &str) -> Self {
-        let spec = TopicSpec {
-            topic_name: (name != new.name.as_str()).then(|| new.name.to_string()),
-            partitions: Some(new.partitions.into()),
-            replicas: None,
-            config: new.config.iter().map(|(key, value)| (key.clone(), value.as_str().into())).collect(),
-        };
+        let spec = TopicSpec::of(&name, new);
         let mut metadata = Metadata { name, ..Metadata::default() };
         metadata.attribute_next_generation(principal);
         Self { metadata, spec, ..Self::default() }
+    }
+
+    /// A new resource that takes a topic over as it is.
+    pub fn replacing(name: String, topic: &Topic) -> Self {
+        let spec = TopicSpec::of(&name, &NewTopic::like(topic));
+        let annotations =
+            [(annotation::TOPIC_ID, topic.id.to_string()), (annotation::REPLACES, topic.origin.uid.clone())];
+        let annotations = annotations
+            .into_iter()
+            .filter(|(_, value)| !value.is_empty())
+            .map(|(key, value)| (key.into(), value))
+            .collect();
+        Self { metadata: Metadata { name, annotations, ..Metadata::default() }, spec, ..Self::default() }
+    }
+
+    /// Makes its spec what the journal has for `topic`.
+    pub fn reset(&mut self, topic: &Topic) {
+        let (object, journalled) = (self.object(), NewTopic::like(topic));
+        let partitions = object.partitions.is_none_or(|count| count == i64::from(journalled.partitions));
+        if !partitions || object.config != topic.config || self.topic_name() != topic.name.as_str() {
+            self.spec = TopicSpec { replicas: self.spec.replicas, ..TopicSpec::of(&self.metadata.name, &journalled) };
+        }
+    }
+
+    /// Makes it the resource that the journal last saw holding `topic`.
+    pub(crate) fn rebuild(&mut self, topic: &Topic) {
+        let Origin { resource, uid, generation, manager, .. } = topic.origin.clone();
+        let metadata = &mut self.metadata;
+        (metadata.name, metadata.uid, metadata.generation, metadata.manager) = (resource, uid, generation, manager);
+        metadata.annotations.insert(annotation::TOPIC_ID.into(), topic.id.to_string());
+        // These may have been taken back since.
+        metadata.annotations.remove(annotation::PURGE);
+        metadata.annotations.remove(annotation::MANAGED);
+        if topic.custody == Custody::Released {
+            metadata.annotations.insert(annotation::MANAGED.into(), "false".into());
+        }
+        self.reset(topic);
+        self.status.detail.volumes.clear();
+    }
+
+    pub fn is_unmanaged(&self) -> bool {
+        self.metadata.annotations.get(annotation::MANAGED).is_some_and(|managed| managed.eq_ignore_ascii_case("false"))
+    }
+
+    fn is_implicit(&self) -> bool {
+        let Metadata { name, generation, annotations, .. } = &self.metadata;
+        let has_made_up_name = || name != self.topic_name() && names_for(self.topic_name()).last() == Some(name);
+        self.metadata.origin().principal.is_some()
+            && (*generation == 1
+                || annotations.get(annotation::IMPLICIT) == Some(&generation.to_string())
+                || has_made_up_name())
+    }
+
+    /// Whether it takes over the topic of `deleted`, which is another resource.
+    pub fn is_heir_of(&self, deleted: &Self) -> bool {
+        self.topic_name() == deleted.topic_name() && !self.is_implicit()
     }
 
     pub(crate) fn topic_name(&self) -> &str {
@@ -101,7 +178,7 @@ impl KafkaTopic {
     }
 
     pub fn edit(&mut self, edit: &TopicEdit, principal: &str) {
-        let before = self.spec.clone();
+        let (before, implicit) = (self.spec.clone(), self.is_implicit());
         match edit {
             // Of two requests that race, the smaller must not undo the larger.
             TopicEdit::Partitions(count) => self.spec.partitions = self.spec.partitions.max(Some((*count).into())),
@@ -120,6 +197,10 @@ impl KafkaTopic {
         }
         if self.spec != before {
             self.metadata.attribute_next_generation(principal);
+            if implicit {
+                let next = self.metadata.generation.saturating_add(1);
+                self.metadata.annotations.insert(annotation::IMPLICIT.into(), next.to_string());
+            }
         }
     }
 
@@ -136,19 +217,27 @@ impl KafkaTopic {
             adopts: self.metadata.annotations.get(annotation::TOPIC_ID).and_then(|id| id.parse().ok()),
             volumes: self.status.detail.volumes.iter().filter_map(route).collect(),
             moved_by: self.status.detail.moved_by.clone(),
+            fault: self.spec.fault.clone(),
+            unmanaged: self.is_unmanaged(),
+            implicit: self.is_implicit(),
+            replaces: self.metadata.annotations.get(annotation::REPLACES).cloned(),
         }
     }
 
-    /// Records who asks for the deletion that is about to follow.
+    /// Records who asks for the deletion that is about to follow, which is of the topic and not just the resource.
     pub fn sign_deletion(&mut self, principal: &str) {
+        self.metadata.annotations.remove(annotation::MANAGED);
         self.metadata.annotations.insert(annotation::DELETED_BY.into(), principal.into());
     }
 
-    /// What the object's last state says about its deletion.
-    pub fn deletion(&self) -> Deletion {
+    /// What the object's last state says about its deletion. `heirs` are UIDs.
+    pub fn deletion(&self, heirs: Vec<String>) -> Deletion {
         let annotations = &self.metadata.annotations;
         let principal = annotations.get(annotation::DELETED_BY).cloned();
         Deletion {
+            heirs: if principal.is_some() { Vec::new() } else { heirs },
+            unmanaged: self.is_unmanaged(),
+            replaces: annotations.get(annotation::REPLACES).cloned(),
             origin: Origin { manager: None, principal, ..self.metadata.origin() },
             purge: annotations.get(annotation::PURGE).is_some_and(|purge| purge == "true"),
         }

@@ -66,6 +66,7 @@ spec:
                 pattern: ^[a-zA-Z0-9._-]{1,249}$
                 type: string
             type: object
+            x-kubernetes-preserve-unknown-fields: true
           status:
             description: What the operator last found.
             properties:
@@ -109,10 +110,51 @@ spec:
                 type: object
             type: object
         type: object
+        x-kubernetes-preserve-unknown-fields: true
+        x-kubernetes-validations:
+        - message: "spec is missing: see whether it is indented under metadata. For the defaults, write spec: {}"
+          rule: has(self.spec) || !has(oldSelf.spec)
     served: true
     storage: true
     subresources:
       status: {}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kafkatopics.kafka.tenure.dev
+spec:
+  matchConditions:
+  - expression: "!has(object.metadata.deletionTimestamp)"
+    name: not-being-deleted
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - kafka.tenure.dev
+      apiVersions:
+      - v1alpha1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - kafkatopics
+  validations:
+  - expression: variables.unknown == ''
+    messageExpression: "'unknown field' + variables.unknown"
+  - expression: has(object.spec) || (oldObject != null && !has(oldObject.spec))
+    message: "spec is missing: see whether it is indented under metadata. For the defaults, write spec: {}"
+  variables:
+  - expression: "dyn(object).filter(key, !(key in ['apiVersion', 'kind', 'metadata', 'spec', 'status'])).map(key, ' ' + key).join('') + (has(dyn(object).spec) && dyn(object).spec != null ? dyn(object).spec.filter(key, !(key in ['config', 'partitions', 'replicas', 'topicName'])).map(key, ' spec.' + key).join('') : '')"
+    name: unknown
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kafkatopics.kafka.tenure.dev
+spec:
+  policyName: kafkatopics.kafka.tenure.dev
+  validationActions:
+  - Deny
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -172,12 +214,15 @@ spec:
                             - key
                             - name
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                         required:
                         - secretKeyRef
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                     required:
                     - valueFrom
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   scram:
                     description: Salted keys, as kafka-configs sets them. They take the place of any password.
                     nullable: true
@@ -201,6 +246,7 @@ spec:
                     - serverKey
                     - storedKey
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   type:
                     enum:
                     - scram-sha-512
@@ -210,6 +256,7 @@ spec:
                 required:
                 - type
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               authorization:
                 nullable: true
                 properties:
@@ -278,6 +325,7 @@ spec:
                           required:
                           - type
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         type:
                           description: The default is allow.
                           enum:
@@ -289,6 +337,7 @@ spec:
                       required:
                       - resource
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     type: array
                   type:
                     default: simple
@@ -296,6 +345,7 @@ spec:
                     - simple
                     type: string
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               quotas:
                 additionalProperties:
                   format: double
@@ -324,8 +374,11 @@ spec:
                             nullable: true
                             type: object
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               userName:
                 description: >-
                   The user's name in Kafka, where that is not a valid resource name. "*" gives
@@ -333,6 +386,7 @@ spec:
                 nullable: true
                 type: string
             type: object
+            x-kubernetes-preserve-unknown-fields: true
           status:
             description: What the operator last found.
             properties:
@@ -374,10 +428,51 @@ spec:
                 type: string
             type: object
         type: object
+        x-kubernetes-preserve-unknown-fields: true
+        x-kubernetes-validations:
+        - message: "spec is missing: see whether it is indented under metadata. For the defaults, write spec: {}"
+          rule: has(self.spec) || !has(oldSelf.spec)
     served: true
     storage: true
     subresources:
       status: {}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kafkausers.kafka.tenure.dev
+spec:
+  matchConditions:
+  - expression: "!has(object.metadata.deletionTimestamp)"
+    name: not-being-deleted
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - kafka.tenure.dev
+      apiVersions:
+      - v1alpha1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - kafkausers
+  validations:
+  - expression: variables.unknown == ''
+    messageExpression: "'unknown field' + variables.unknown"
+  - expression: has(object.spec) || (oldObject != null && !has(oldObject.spec))
+    message: "spec is missing: see whether it is indented under metadata. For the defaults, write spec: {}"
+  variables:
+  - expression: "dyn(object).filter(key, !(key in ['apiVersion', 'kind', 'metadata', 'spec', 'status'])).map(key, ' ' + key).join('') + (has(dyn(object).spec) && dyn(object).spec != null ? dyn(object).spec.filter(key, !(key in ['authentication', 'authorization', 'quotas', 'template', 'userName'])).map(key, ' spec.' + key).join('') + (has(dyn(object).spec.authentication) && dyn(object).spec.authentication != null ? dyn(object).spec.authentication.filter(key, !(key in ['password', 'scram', 'type'])).map(key, ' spec.authentication.' + key).join('') + (has(dyn(object).spec.authentication.password) && dyn(object).spec.authentication.password != null ? dyn(object).spec.authentication.password.filter(key, !(key in ['valueFrom'])).map(key, ' spec.authentication.password.' + key).join('') + (has(dyn(object).spec.authentication.password.valueFrom) && dyn(object).spec.authentication.password.valueFrom != null ? dyn(object).spec.authentication.password.valueFrom.filter(key, !(key in ['secretKeyRef'])).map(key, ' spec.authentication.password.valueFrom.' + key).join('') + (has(dyn(object).spec.authentication.password.valueFrom.secretKeyRef) && dyn(object).spec.authentication.password.valueFrom.secretKeyRef != null ? dyn(object).spec.authentication.password.valueFrom.secretKeyRef.filter(key, !(key in ['key', 'name', 'optional'])).map(key, ' spec.authentication.password.valueFrom.secretKeyRef.' + key).join('') : '') : '') : '') + (has(dyn(object).spec.authentication.scram) && dyn(object).spec.authentication.scram != null ? dyn(object).spec.authentication.scram.filter(key, !(key in ['iterations', 'salt', 'serverKey', 'storedKey'])).map(key, ' spec.authentication.scram.' + key).join('') : '') : '') + (has(dyn(object).spec.authorization) && dyn(object).spec.authorization != null ? dyn(object).spec.authorization.filter(key, !(key in ['acls', 'type'])).map(key, ' spec.authorization.' + key).join('') + (has(dyn(object).spec.authorization.acls) && dyn(object).spec.authorization.acls != null ? dyn(object).spec.authorization.acls.map(item0, item0.filter(key, !(key in ['host', 'operation', 'operations', 'resource', 'type'])).map(key, ' spec.authorization.acls[].' + key).join('') + (has(item0.resource) && item0.resource != null ? item0.resource.filter(key, !(key in ['name', 'patternType', 'type'])).map(key, ' spec.authorization.acls[].resource.' + key).join('') : '')).join('') : '') : '') + (has(dyn(object).spec.template) && dyn(object).spec.template != null ? dyn(object).spec.template.filter(key, !(key in ['secret'])).map(key, ' spec.template.' + key).join('') + (has(dyn(object).spec.template.secret) && dyn(object).spec.template.secret != null ? dyn(object).spec.template.secret.filter(key, !(key in ['metadata'])).map(key, ' spec.template.secret.' + key).join('') + (has(dyn(object).spec.template.secret.metadata) && dyn(object).spec.template.secret.metadata != null ? dyn(object).spec.template.secret.metadata.filter(key, !(key in ['annotations', 'labels'])).map(key, ' spec.template.secret.metadata.' + key).join('') : '') : '') : '') : '')"
+    name: unknown
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kafkausers.kafka.tenure.dev
+spec:
+  policyName: kafkausers.kafka.tenure.dev
+  validationActions:
+  - Deny
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

@@ -108,6 +108,7 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [tenure-controller], verbs: [get, patch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [{{ .Release.Namespace | quote }}], verbs: [get]}
   - {apiGroups: [kafka.tenure.dev], resources: [kafkatopics], verbs: [get, list, watch, create, update, delete]}
   - {apiGroups: [kafka.tenure.dev], resources: [kafkatopics/status], verbs: [update]}
   - {apiGroups: [kafka.tenure.dev], resources: [kafkausers], verbs: [get, list, create, update]}

@@ -30,6 +30,7 @@ spec:
 rules:
   - {apiGroups: [kafka.tenure.dev], resources: [kafkatopics, kafkausers], verbs: [list, watch, patch]}
   - {apiGroups: [kafka.tenure.dev], resources: [kafkaclusters], verbs: [list, watch]}
+  - {apiGroups: [kafka.tenure.dev], resources: [kafkatopics], verbs: [delete]}
   - apiGroups: [kafka.tenure.dev]
     resources: [kafkatopics/status, kafkausers/status, kafkaclusters/status]
     verbs: [update]

@@ -61,6 +61,18 @@ pub(super) fn reason(reason: Reason) -> &'static str {
     }
 }
 
+fn custody(custody: Custody) -> &'static str {
+    match custody {
+        Custody::Managed => "managed",
+        Custody::Adopting => "adopting",
+        Custody::Outdated => "outdated",
+        Custody::Released => "released",
+        Custody::Held => "held",
+        Custody::Retracted => "retracted",
+        Custody::Displaced => "displaced",
+    }
+}
+
 fn cause(cause: &Cause, names: &Names<'_>) -> Kinded {
     let (kind, fields) = match cause {
         Cause::Election => ("election", json!({})),
@@ -69,6 +81,7 @@ fn cause(cause: &Cause, names: &Names<'_>) -> Kinded {
         Cause::Silence => ("silence", json!({})),
         Cause::RefusedDial { broker } => ("refusedDial", json!({"broker": names.broker(*broker)})),
         Cause::Catalog => ("catalog", json!({})),
+        Cause::CatalogAt { revision } => ("catalog", json!({"revision": revision.number})),
         Cause::Report { broker } => ("report", json!({"broker": names.broker(*broker)})),
         Cause::PurgeDue => ("purgeDue", json!({})),
         Cause::Request { principal } => ("request", json!({"principal": principal})),
@@ -168,6 +181,12 @@ fn event<'a>(event: &'a Event, names: &Names<'_>) -> Kinded {
             of_topic("topicDeleted", *topic, json!({"purgeAt": purge_at.to_string(), "origin": origin(by)}))
         }
         Event::TopicAdopted { topic, origin: by } => of_topic("topicAdopted", *topic, json!({"origin": origin(by)})),
+        Event::TopicCustodyChanged { topic, to, origin: by } => {
+            of_topic("topicCustodyChanged", *topic, json!({"to": custody(*to), "origin": origin(by)}))
+        }
+        Event::RetentionDeferred { topic, grace } => {
+            of_topic("retentionDeferred", *topic, json!({"until": grace.until.to_string(), "config": grace.retention}))
+        }
         Event::TopicPurged { topic } => of_topic("topicPurged", *topic, json!({})),
         Event::Assigned { log, from, to, epoch, reason: why } => {
             let (from, to) = (from.map(|from| names.broker(from)), names.broker(*to));

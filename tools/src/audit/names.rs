@@ -127,6 +127,8 @@ pub(super) fn topic_of(event: &Event) -> Option<TopicId> {
         | Event::TopicConfigured { topic, .. }
         | Event::TopicDeleted { topic, .. }
         | Event::TopicAdopted { topic, .. }
+        | Event::TopicCustodyChanged { topic, .. }
+        | Event::RetentionDeferred { topic, .. }
         | Event::PurgeBegan { topic }
         | Event::TopicPurged { topic } => Some(*topic),
         Event::Noted { note, .. } if let Subject::Topic(topic) = note.subject => Some(topic),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use tenure_controller::topics::annotation;
+use tenure_controller::topics::{annotation, custody_in_words};
 use tenure_journal::decision::*;
 use tenure_journal::ids::{LogId, Sequence, TopicId, WallTime};
 use tenure_journal::note::Subject;
@@ -258,7 +258,8 @@ impl Wording<'_> {
                     text += &format!(" and {}", config(settings));
                 }
                 text += &asker(origin);
-                for old in names.before.tombstones().filter(|old| old.name == *name) {
+                // A topic that had the name until now was deleted by this same decision.
+                if let Some(old) = names.before.topic_named(name.as_str()).or_else(|| names.before.last_deleted(name)) {
                     text += &format!("; {}", adoption(old.id));
                 }
                 (name.to_string(), text, Plain)
@@ -280,6 +281,17 @@ impl Wording<'_> {
             }
             Event::TopicAdopted { topic, origin } => {
                 (names.topic(*topic), format!("adopted with its data, id {topic}{}", asker(origin)), Good)
+            }
+            Event::TopicCustodyChanged { topic, to, origin } => {
+                let tone = match to {
+                    Custody::Managed | Custody::Released | Custody::Displaced => Plain,
+                    Custody::Adopting | Custody::Outdated | Custody::Held | Custody::Retracted => Warning,
+                };
+                (names.topic(*topic), custody_in_words(*to, &origin.resource), tone)
+            }
+            Event::RetentionDeferred { topic, grace } => {
+                let (until, kept) = (self.zone.full(grace.until), config(&grace.retention));
+                (names.topic(*topic), format!("its shorter retention waits until {until}; until then, {kept}"), Warning)
             }
             Event::TopicPurged { topic } => {
                 (names.topic(*topic), format!("purged: the data with id {topic} is gone"), Warning)

@@ -9,6 +9,7 @@ use bytesize::ByteSize;
 use tenure_broker::Config;
 use tenure_controller::catalog::{FileCatalog, Manifest};
 use tenure_controller::topics::Rules;
+use tenure_journal::state::ClusterState;
 use tenure_journal::volume::RealVolume;
 use tenure_journal::{Layout, Tailer};
 
@@ -69,6 +70,12 @@ fn text(path: &Path) -> anyhow::Result<String> {
     String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')).context("it is not UTF-8 text")
 }
 
+pub(super) fn journalled(volume: Arc<RealVolume>, layout: &Layout) -> anyhow::Result<ClusterState> {
+    let mut journal = Tailer::open(volume, &layout.folders());
+    journal.poll(|_, _| {})?;
+    Ok(journal.cursor().state().clone())
+}
+
 /// The change has been made, whether or not anyone reads about it.
 pub(super) fn say(lines: &[String]) -> ExitCode {
     let _ = writeln!(io::stdout(), "{}", lines.join("\n"));
@@ -79,9 +86,7 @@ pub(crate) fn run(Args { manifests, limits }: Args) -> anyhow::Result<ExitCode> 
     let (manifest, rules) = (manifests.read()?, limits.rules()?);
     fs::create_dir_all(&manifests.data).with_context(|| format!("cannot create {}", manifests.data.display()))?;
     let (volume, layout) = manifests.volume()?;
-    let mut journal = Tailer::open(volume.clone(), &layout.folders());
-    journal.poll(|_, _| {})?;
-    let state = journal.cursor().state();
+    let state = &journalled(volume.clone(), &layout)?;
     let lines = manifest.apply(&FileCatalog::new(volume, layout), state, &rules).context("nothing was applied")?;
     if state.cluster().is_none() {
         eprintln!("note: no cluster has run in {} yet; this takes effect when one does", manifests.data.display());

@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use tenure_controller::catalog::FileCatalog;
 
-use super::apply::{Manifests, say};
+use super::apply::{Manifests, journalled, say};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -17,5 +17,6 @@ pub(crate) struct Args {
 pub(crate) fn run(Args { manifests, purge }: Args) -> anyhow::Result<ExitCode> {
     let manifest = manifests.read()?;
     let (volume, layout) = manifests.volume()?;
-    Ok(say(&manifest.delete(&FileCatalog::new(volume, layout), purge).context("nothing was deleted")?))
+    let state = journalled(volume.clone(), &layout)?;
+    Ok(say(&manifest.delete(&FileCatalog::new(volume, layout), &state, purge).context("nothing was deleted")?))
 }

@@ -10,6 +10,7 @@ mod diff;
 mod doctor;
 mod lease;
 mod log;
+mod manifests;
 mod mark_volume;
 mod operator;
 mod plan;
@@ -33,6 +34,8 @@ pub(crate) enum Command {
     Apply(apply::Args),
     /// Delete topics and users, on the embedded platform
     Delete(delete::Args),
+    /// Print a KafkaTopic for each topic, from the journal
+    Manifests(manifests::Args),
     /// Print the CustomResourceDefinitions
     Crds,
     /// Keep a Kubernetes Lease for a host, or watch Leases
@@ -69,6 +72,7 @@ impl Command {
             Self::Operator(args) => operator::run(args),
             Self::Apply(args) => apply::run(args),
             Self::Delete(args) => delete::run(args),
+            Self::Manifests(args) => manifests::run(args),
             Self::Crds => crds::run(),
             Self::Lease(args) => lease::run(args),
             Self::Doctor(args) => doctor::run(args),

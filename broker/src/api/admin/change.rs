@@ -7,6 +7,8 @@ use std::time::Duration;
 use kafka_protocol::ResponseError;
 use parking_lot::Mutex;
 use tenure_controller::catalog::{Catalog, CatalogError, NewTopic, TopicEdit};
+use tenure_controller::topics::annotation;
+use tenure_journal::decision::{Custody, Origin};
 use tenure_journal::ids::TopicName;
 use tenure_journal::state::{ClusterState, Topic};
 use tokio::sync::Semaphore;
@@ -48,8 +50,17 @@ impl Change {
     fn write(&self, catalog: &dyn Catalog, principal: &str) -> Result<(), CatalogError> {
         match self {
             Self::Create(new) => catalog.create_topic(new, principal),
-            Self::Edit(topic, edit) => catalog.edit_topic(&topic.origin, edit, principal),
-            Self::Delete(topic) => catalog.delete_topic(&topic.origin, principal),
+            Self::Edit(topic, edit) => {
+                let resource = resource(catalog, topic, principal)?;
+                if topic.custody == Custody::Released && resource.uid == topic.origin.uid {
+                    let (name, managed) = (&resource.resource, annotation::MANAGED);
+                    return Err(CatalogError::Invalid(format!(
+                        "the KafkaTopic {name} has {managed}=false, so it changes nothing"
+                    )));
+                }
+                catalog.edit_topic(&resource, edit, principal)
+            }
+            Self::Delete(topic) => catalog.delete_topic(&resource(catalog, topic, principal)?, principal),
         }
     }
 
@@ -65,6 +76,14 @@ impl Change {
                 TopicEdit::Volume(index, to) => topic.routes.get(index).and_then(|route| route.last()) == Some(to),
             }),
         }
+    }
+}
+
+/// The resource through which a request changes a topic. It must not bring an older spec along with the change.
+fn resource(catalog: &dyn Catalog, topic: &Topic, principal: &str) -> Result<Origin, CatalogError> {
+    match topic.custody {
+        Custody::Held | Custody::Released | Custody::Outdated => catalog.restore_topic(topic, principal),
+        _ => Ok(topic.origin.clone()),
     }
 }
 
@@ -177,7 +196,13 @@ pub(super) async fn auto_create(cx: &Context, names: Vec<TopicName>) {
         }
         let cx = cx.clone();
         creations.push(tokio::spawn(async move {
-            let change = Change::Create(NewTopic::plain(name.clone(), partitions));
+            // A topic that nobody was seen to delete comes back with its data, so it must keep its settings too.
+            let state = cx.node.state();
+            let retracted = state.last_deleted(&name).filter(|old| old.custody == Custody::Retracted);
+            let change = Change::Create(
+                retracted.map_or_else(|| NewTopic::plain(name.clone(), partitions), |old| NewTopic::like(old)),
+            );
+            drop(state);
             match write(&cx, change.clone(), Instant::now() + DEFAULT_WAIT).await {
                 Err(failure) if failure.error != ResponseError::TopicAlreadyExists => {
                     tracing::warn!(topic = %name, "cannot create a topic that a client asked for: {}", failure.message);

@@ -5,18 +5,19 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
-use kube::api::{DynamicObject, Patch};
+use kube::api::{DeleteParams, DynamicObject, Patch, Preconditions};
 use kube::{Api, ResourceExt};
 use serde_json::json;
 use tenure_controller::catalog::reconcile::Topics;
 use tenure_controller::topics::{KafkaTopic, Rules, annotation};
+use tenure_journal::ids::FormatVersion;
 use tenure_journal::state::ClusterState;
 use tenure_journal::volume::Volume;
 use tenure_journal::{Layout, Tailer};
 
-use crate::catalog;
 use crate::connection::{Connection, answered, describe};
 use crate::resources::{self, Kind, OPERATOR_MANAGER};
+use crate::topic_watch::{self, STRIMZI_FINALIZER};
 use crate::watch::Mirror;
 
 const POLL: Duration = Duration::from_millis(250);
@@ -33,6 +34,10 @@ pub(super) fn run(connection: &Connection, volume: Arc<dyn Volume>, layout: Layo
     loop {
         let outcome = tailer.poll(|_, _| {}).map_err(|error| error.to_string()).and_then(|()| {
             let state = tailer.cursor().state();
+            // The earlier release's controller would not agree with these verdicts.
+            if state.format() < FormatVersion::CURRENT {
+                return Ok(());
+            }
             let is_current = |(sequence, at): (_, Instant)| sequence == state.head().sequence && at.elapsed() < RETRY;
             if last.is_some_and(is_current) && !mirrored.has_changed().unwrap_or(false) {
                 return Ok(());
@@ -55,11 +60,44 @@ fn reconcile(
     mirror: &Mirror<DynamicObject>,
 ) -> Result<(), String> {
     let api = Kind::Topic.api(&connection.client, &connection.namespace);
-    let changed = topics.reconcile(state, &catalog::topics(mirror)?.iter().collect::<Vec<_>>());
-    let writes = changed.iter().filter_map(|topic| Some(write(&api, mirror.objects.get(&topic.metadata.name)?, topic)));
+    let changes = topics.reconcile(state, &topic_watch::topics(mirror).iter().collect::<Vec<_>>());
+    let writes =
+        changes.updated.iter().filter_map(|topic| Some(write(&api, mirror.objects.get(&topic.metadata.name)?, topic)));
     // Every write is tried, whichever fail.
-    let outcomes: Vec<_> = connection.runtime.block_on(stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).collect());
+    let mut outcomes: Vec<_> =
+        connection.runtime.block_on(stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).collect());
+    for object in changes.superseded.iter().filter_map(|topic| mirror.objects.get(&topic.metadata.name)) {
+        outcomes.push(connection.runtime.block_on(remove(&api, object)));
+    }
+    for object in mirror.objects.values().filter(|object| object.metadata.deletion_timestamp.is_some()) {
+        outcomes.push(connection.runtime.block_on(let_go(&api, object)));
+    }
     outcomes.into_iter().collect()
+}
+
+/// If the object has changed or gone meanwhile, its watch will say so.
+fn unless_overtaken<T>(outcome: kube::Result<T>) -> Result<(), String> {
+    match outcome {
+        Err(error) if !answered(&error, 409) && !answered(&error, 404) => Err(describe(&error)),
+        _ => Ok(()),
+    }
+}
+
+async fn remove(api: &Api<DynamicObject>, object: &DynamicObject) -> Result<(), String> {
+    let preconditions = Some(Preconditions { uid: object.uid(), resource_version: object.resource_version() });
+    unless_overtaken(api.delete(&object.name_any(), &DeleteParams { preconditions, ..DeleteParams::default() }).await)
+}
+
+/// Strimzi's operator will never come for a finalizer that was copied from one of its resources.
+async fn let_go(api: &Api<DynamicObject>, object: &DynamicObject) -> Result<(), String> {
+    let others: Vec<_> = object.finalizers().iter().filter(|finalizer| *finalizer != STRIMZI_FINALIZER).collect();
+    if others.len() == object.finalizers().len() {
+        return Ok(());
+    }
+    let patch = json!({"metadata": {"resourceVersion": object.resource_version(), "finalizers": others}});
+    unless_overtaken(
+        api.patch(&object.name_any(), &resources::patched_by(OPERATOR_MANAGER), &Patch::Merge(patch)).await,
+    )
 }
 
 /// The annotation goes first, so that a backup of a resource that is Ready can adopt its topic.
@@ -79,7 +117,6 @@ async fn write(api: &Api<DynamicObject>, object: &DynamicObject, topic: &KafkaTo
         .await
     {
         Ok(annotated) => resources::write_status(api, &annotated, &topic.status).await,
-        Err(error) if answered(&error, 409) || answered(&error, 404) => Ok(()),
-        Err(error) => Err(describe(&error)),
+        failed => unless_overtaken(failed),
     }
 }

@@ -4,13 +4,15 @@ mod object;
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
-use tenure_journal::state::ClusterState;
+use serde_json::{Value, json};
+use tenure_journal::ids::FormatVersion;
+use tenure_journal::state::{ClusterState, Topic};
 
 use self::object::{Body, Object};
-use super::file::stamp;
+use super::contents::stamp;
+use super::resource::{API_VERSION, names_for};
 use super::{CatalogError, FileCatalog};
-use crate::topics::{self, Rules, Verdict};
+use crate::topics::{self, KafkaTopic, Rules, Verdict};
 use crate::users::{FileSecrets, Secrets};
 
 const MANAGER: &str = "tenure-apply";
@@ -20,6 +22,15 @@ const MANAGER: &str = "tenure-apply";
 pub struct Manifest {
     objects: Vec<Object>,
     labels: BTreeSet<String>,
+}
+
+/// An edit that was made to an older catalog would be lost when the controller rebuilt it.
+fn prepare(catalog: &FileCatalog, state: &ClusterState) -> Result<(), CatalogError> {
+    if state.format() < FormatVersion::CURRENT {
+        let why = "an earlier release last ran on this volume: stop every broker, and start them with this one first";
+        return Err(CatalogError::Invalid(why.into()));
+    }
+    catalog.rebuild(state)
 }
 
 impl Manifest {
@@ -52,6 +63,20 @@ impl Manifest {
         if self.objects.len() == before { Err("it holds no objects".into()) } else { Ok(()) }
     }
 
+    /// KafkaTopics, as YAML, that take these topics over as they are.
+    pub fn describe<'a>(
+        topics: impl Iterator<Item = &'a Topic>,
+    ) -> Result<String, impl std::error::Error + Send + Sync + 'static> {
+        let document = |topic: &Topic| {
+            let known = Some(topic.origin.resource.clone()).filter(|name| !name.is_empty());
+            let name = known.or_else(|| names_for(topic.name.as_str()).pop()).unwrap_or_default();
+            let KafkaTopic { metadata, spec, .. } = KafkaTopic::replacing(name, topic);
+            let metadata = json!({"name": metadata.name, "annotations": metadata.annotations});
+            json!({"apiVersion": API_VERSION, "kind": "KafkaTopic", "metadata": metadata, "spec": spec})
+        };
+        serde_saphyr::to_string_multiple(&topics.map(document).collect::<Vec<_>>())
+    }
+
     /// Checks each object against `state` as the controller will, then writes them all. Returns a line for each.
     pub fn apply(
         &self,
@@ -59,6 +84,7 @@ impl Manifest {
         state: &ClusterState,
         rules: &Rules,
     ) -> Result<Vec<String>, CatalogError> {
+        prepare(catalog, state)?;
         catalog.edit(MANAGER, |contents| {
             let (before, mut lines, mut faults) = (contents.topics.clone(), Vec::new(), Vec::new());
             for object in &self.objects {
@@ -95,7 +121,13 @@ impl Manifest {
     }
 
     /// Removes each object, and returns a line for each. `purge` gives up the topics' data at once.
-    pub fn delete(&self, catalog: &FileCatalog, purge: bool) -> Result<Vec<String>, CatalogError> {
+    pub fn delete(
+        &self,
+        catalog: &FileCatalog,
+        state: &ClusterState,
+        purge: bool,
+    ) -> Result<Vec<String>, CatalogError> {
+        prepare(catalog, state)?;
         let secrets = FileSecrets::new(catalog.volume.clone(), &catalog.layout);
         catalog.edit(MANAGER, |contents| {
             let mut lines = Vec::new();

@@ -12,6 +12,25 @@ use crate::catalog::resource::{API_VERSION, Metadata, Resource, is_object_name};
 use crate::topics::TopicSpec;
 use crate::users::UserSpec;
 
+/// Those that Kubernetes knows, so that an exported object can be applied as it is.
+const METADATA: &[&str] = &[
+    "name",
+    "annotations",
+    "labels",
+    "namespace",
+    "generateName",
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "finalizers",
+    "ownerReferences",
+    "managedFields",
+    "selfLink",
+];
+
 pub(super) struct Object {
     pub(super) name: String,
     annotations: BTreeMap<String, String>,
@@ -45,6 +64,25 @@ fn only(object: &Value, place: &str, known: &[&str]) -> Result<(), String> {
         Some(key) => Err(format!("{place} has no field {key:?}: it has {}", known.join(", "))),
         None => Ok(()),
     }
+}
+
+/// Whatever is indented too far lands in one of these, and must not pass for a spec that was left out.
+fn check_metadata(metadata: &Value) -> Result<(), String> {
+    if let Some(key) =
+        metadata.as_object().into_iter().flat_map(Map::keys).find(|key| !METADATA.contains(&key.as_str()))
+    {
+        return Err(format!("metadata has no field {key:?}: check its spelling and its indentation"));
+    }
+    for section in ["labels", "annotations"] {
+        let entries: Map<_, _> =
+            field(metadata, section).map_err(|_| format!("metadata.{section} must be a mapping"))?;
+        if let Some((key, _)) = entries.iter().find(|(_, value)| !value.is_string()) {
+            return Err(format!(
+                "metadata.{section}: {key:?} must be text: check its indentation, or put its value in quotes"
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// No error quotes a value.
@@ -82,6 +120,12 @@ impl Object {
             return Err(format!("its apiVersion is {version:?}: a {kind} needs {expected}"));
         }
         only(document, &format!("a {kind}"), &[&["apiVersion", "kind", "metadata"], fields].concat())?;
+        check_metadata(&document["metadata"])?;
+        if let Some(key) =
+            ["spec", "config", "partitions", "authorization"].iter().find(|key| document["status"].get(key).is_some())
+        {
+            return Err(format!("status has no field {key:?}: check its indentation"));
+        }
         let name: String = field(&document["metadata"], "name").map_err(|error| format!("metadata.{error}"))?;
         if !is_object_name(&name) {
             let hint = if kind == "KafkaTopic" { "; put any other topic name in spec.topicName" } else { "" };
@@ -108,6 +152,7 @@ impl Object {
                 partitions: field(spec, "partitions")?,
                 replicas: field(spec, "replicas")?,
                 config: field(spec, "config")?,
+                fault: None,
             })
         };
         read().map_err(|error: String| format!("spec.{error}"))

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tenure_journal::Layout;
 use tenure_journal::ids::Sequence;
 use tenure_journal::state::ClusterState;
 use tenure_journal::volume::Volume;
-use tenure_journal::{Layout, LogError};
 
 use super::Topics;
 use crate::Chore;
-use crate::catalog::file::Contents;
+use crate::catalog::contents::Contents;
+use crate::catalog::file::Seen;
 use crate::catalog::resource::Resource;
 use crate::catalog::{CatalogError, FileCatalog};
 use crate::topics::Rules;
@@ -34,8 +35,8 @@ struct Embedded {
     catalog: FileCatalog,
     topics: Topics,
     users: users::Memory,
-    head: Vec<u8>,
-    contents: Option<Contents>,
+    seen: Seen,
+    contents: Contents,
     /// The state last reconciled with, and how many calls since have found nothing new.
     settled: Option<(Sequence, u32)>,
 }
@@ -49,15 +50,19 @@ impl Embedded {
             catalog: FileCatalog::new(volume.clone(), layout.clone()),
             topics: Topics::new(volume, layout, rules),
             users: users::Memory::default(),
-            head: Vec::new(),
-            contents: None,
+            seen: Seen::default(),
+            contents: Contents::default(),
             settled: None,
         }
     }
 
     fn run(&mut self, state: &ClusterState) -> Result<(), CatalogError> {
-        if let Some(contents) = self.catalog.read_if_changed(&mut self.head)? {
-            (self.contents, self.settled) = (Some(contents), None);
+        self.read()?;
+        if self.seen.is_missing() {
+            self.catalog.begin(state)?;
+            self.read()?;
+        } else if self.seen.glance.copies_differ() {
+            self.catalog.store.mend(&self.seen.glance, &self.contents)?;
         }
         let sequence = state.head().sequence;
         self.settled = match self.settled.take() {
@@ -67,40 +72,51 @@ impl Embedded {
         Ok(())
     }
 
+    fn read(&mut self) -> Result<(), CatalogError> {
+        if let Some(contents) = self.catalog.read_if_changed(&mut self.seen)? {
+            (self.contents, self.settled) = (contents, None);
+        }
+        Ok(())
+    }
+
     fn reconcile(&mut self, state: &ClusterState) -> Result<(), CatalogError> {
-        let FileCatalog { volume, layout, .. } = &self.catalog;
-        let unavailable = |error: LogError| CatalogError::Unavailable(error.to_string());
-        let empty = Contents::default();
-        let contents = match &self.contents {
-            Some(contents) => contents,
-            // A catalog that has gone missing is not an empty one.
-            None if volume.names(&layout.cluster()).map_err(unavailable)?.contains(&users::files::ACLS.into()) => {
-                return Ok(());
-            }
-            None => &empty,
-        };
+        if self.contents.needs_rebuilding(state) {
+            self.catalog.rebuild(state)?;
+            self.read()?;
+        }
+        // Nothing may be made from a catalog that is missing or older: it would bring deleted users back.
+        if self.seen.is_missing() || self.contents.listing().is_behind(state.catalog()) {
+            return Ok(());
+        }
+        let contents = &self.contents;
         let users = super::users::reconcile(&self.catalog, &mut self.users, contents.users.values())?;
         let topics = self.topics.reconcile(state, &contents.topics.values().collect::<Vec<_>>());
-        if users.is_empty() && topics.is_empty() {
+        if users.is_empty()
+            && topics.updated.is_empty()
+            && topics.superseded.is_empty()
+            && contents.spent_deletions(state) == 0
+        {
             return Ok(());
         }
         self.catalog.edit("", |current| {
-            swap(&mut current.topics, &contents.topics, topics);
-            swap(&mut current.users, &contents.users, users);
+            swap(&mut current.topics, &contents.topics, &topics.updated);
+            swap(&mut current.users, &contents.users, &users);
+            current.topics.retain(|_, topic| !topics.superseded.contains(topic));
+            current.forget_deletions(state);
             Ok(())
         })
     }
 }
 
 /// Writes each changed object unless someone has edited it since it was read.
-fn swap<Spec: PartialEq, Detail: PartialEq>(
+fn swap<Spec: Clone + PartialEq, Detail: Clone + PartialEq>(
     current: &mut BTreeMap<String, Resource<Spec, Detail>>,
     read: &BTreeMap<String, Resource<Spec, Detail>>,
-    changed: Vec<Resource<Spec, Detail>>,
+    changed: &[Resource<Spec, Detail>],
 ) {
     for object in changed {
         if current.get(&object.metadata.name) == read.get(&object.metadata.name) {
-            current.insert(object.metadata.name.clone(), object);
+            current.insert(object.metadata.name.clone(), object.clone());
         }
     }
 }

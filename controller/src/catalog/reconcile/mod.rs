@@ -8,4 +8,4 @@ mod users;
 
 pub use embedded::embedded;
 pub(crate) use topics::CONFIG_FILE;
-pub use topics::Topics;
+pub use topics::{Changes, Topics};

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::json;
-use tenure_journal::decision::TopicConfig;
-use tenure_journal::ids::TopicId;
+use tenure_journal::decision::{Custody, TopicConfig};
+use tenure_journal::ids::{TopicId, WallTime};
 use tenure_journal::state::{ClusterState, Topic};
 use tenure_journal::volume::{Access, Volume};
 use tenure_journal::{During, Layout, LogError};
@@ -24,20 +24,35 @@ pub struct Topics {
     laid_out: BTreeMap<TopicId, (u32, TopicConfig)>,
 }
 
+/// What is to be done to the KafkaTopics.
+#[derive(Default)]
+pub struct Changes {
+    /// As they should be.
+    pub updated: Vec<KafkaTopic>,
+    /// Tenure's own, whose topic a manifest has taken over.
+    pub superseded: Vec<KafkaTopic>,
+}
+
 impl Topics {
     pub fn new(volume: Arc<dyn Volume>, layout: Layout, rules: Rules) -> Self {
         Self { volume, layout, rules, laid_out: BTreeMap::new() }
     }
 
-    /// Takes every KafkaTopic, and returns those that are to change, as they should be. It blocks on the volume.
-    pub fn reconcile(&mut self, state: &ClusterState, resources: &[&KafkaTopic]) -> Vec<KafkaTopic> {
+    /// Takes every KafkaTopic. It blocks on the volume.
+    pub fn reconcile(&mut self, state: &ClusterState, resources: &[&KafkaTopic]) -> Changes {
         self.laid_out.retain(|id, _| state.topic(*id).is_some());
         let objects = resources.iter().map(|resource| resource.object()).collect();
         let verdicts = topics::verdicts(state, &TopicListing { objects, ..TopicListing::default() }, &self.rules);
-        let changed = |(&resource, verdict): (&&KafkaTopic, Verdict)| {
-            Some(self.conclude(state, resource.clone(), verdict)).filter(|concluded| concluded != resource)
-        };
-        resources.iter().zip(verdicts).filter_map(changed).collect()
+        let mut changes = Changes::default();
+        for (&resource, verdict) in resources.iter().zip(verdicts) {
+            if verdict == Verdict::Superseded {
+                changes.superseded.push(resource.clone());
+            } else {
+                let concluded = self.conclude(state, resource.clone(), verdict);
+                changes.updated.extend(Some(concluded).filter(|concluded| concluded != resource));
+            }
+        }
+        changes
     }
 
     fn conclude(&mut self, state: &ClusterState, mut resource: KafkaTopic, verdict: Verdict) -> KafkaTopic {
@@ -47,10 +62,14 @@ impl Topics {
             (Verdict::Refused(refusal), _) => Err((refusal.reason(), refusal.to_string())),
             (Verdict::Ready(id), Some(topic)) => {
                 resource.metadata.annotations.insert(annotation::TOPIC_ID.into(), id.to_string());
-                let earlier = state.tombstones().filter(|old| old.name == topic.name).max_by_key(|old| old.purge_at);
-                let hint = earlier.map(|old| topics::adoption_hint(old, &name)).unwrap_or_default();
-                self.lay_out(topic).map(|()| hint).map_err(|error| ("VolumeError", error.to_string()))
+                let hint = state.last_deleted(&topic.name).map(|old| topics::adoption_hint(old, &name));
+                let message = Vec::from_iter(topics::grace_warning(topic, WallTime::now()).into_iter().chain(hint));
+                self.lay_out(topic).map(|()| message.join("; ")).map_err(|error| ("VolumeError", error.to_string()))
             }
+            (Verdict::Unmanaged, held) if held.is_none_or(|topic| topic.custody == Custody::Released) => Ok(format!(
+                "{} is false, so this resource changes nothing, and deleting it deletes no topic",
+                annotation::MANAGED
+            )),
             _ => Err(("Pending", "the controller has not journalled this yet".into())),
         };
         if let Some(topic) = held {

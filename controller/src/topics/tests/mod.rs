@@ -1,9 +1,12 @@
-use tenure_journal::decision::Origin;
-use tenure_journal::ids::{PartitionIndex, Sequence};
+use tenure_journal::Shortcut;
+use tenure_journal::decision::{Cause, Decision, Origin, Revision};
+use tenure_journal::ids::{ControllerEpoch, NodeId, PartitionIndex};
 use uuid::Uuid;
 
 use super::*;
 use crate::catalog::{Deletion, TopicObject};
+
+mod accidents;
 
 #[derive(Default)]
 struct World {
@@ -28,8 +31,28 @@ impl World {
 
     fn step(&mut self) -> Vec<Event> {
         let events = decide(&self.state, &self.listing, &self.rules, WallTime(0), &mut || TopicId(Uuid::new_v4()));
-        assert_eq!(self.state.preview(Sequence(1), &events), []);
-        events
+        let decision = Decision {
+            sequence: self.state.head().sequence.next(),
+            epoch: ControllerEpoch(0),
+            controller: NodeId(0),
+            time: WallTime(0),
+            cause: self.listing.revisions.last().map_or(Cause::Catalog, |&revision| Cause::CatalogAt { revision }),
+            events,
+        };
+        assert_eq!(self.state.apply(&decision, Default::default()), Ok(Vec::new()));
+        decision.events
+    }
+
+    /// A deletion that is seen.
+    fn delete(&mut self, at: usize) {
+        let TopicObject { origin, topic_name, unmanaged, .. } = self.listing.objects.remove(at);
+        let heirs = self.listing.objects.iter().filter(|other| other.topic_name == topic_name && !other.implicit);
+        let heirs = heirs.map(|heir| heir.origin.uid.clone()).collect();
+        self.listing.deletions.push(Deletion { origin, unmanaged, heirs, ..Deletion::default() });
+    }
+
+    fn custodies(&self) -> Vec<Custody> {
+        self.state.topics().map(|topic| topic.custody).collect()
     }
 
     /// Decides, and checks that once was enough.
@@ -47,6 +70,8 @@ impl World {
         let reason = |verdict| match verdict {
             Verdict::Ready(_) => "Ready",
             Verdict::Pending => "Pending",
+            Verdict::Unmanaged => "Unmanaged",
+            Verdict::Superseded => "Superseded",
             Verdict::Refused(refusal) => refusal.reason(),
         };
         verdicts(&self.state, &self.listing, &self.rules).into_iter().map(reason).collect()
@@ -71,7 +96,7 @@ fn a_refused_object_keeps_its_topic_and_harms_no_other() {
     world.add("none", "none", 0);
     world.add("huge", "huge", 9);
     assert_eq!(world.settle(), []);
-    assert_eq!(world.state, before);
+    assert!(world.state.topics().eq(before.topics()));
     let held = ["InvalidPartitions", "InvalidConfig", "NotSupported", "Ready"];
     let new = ["ResourceConflict", "InvalidName", "InvalidPartitions", "PartitionLimit"];
     assert_eq!(world.reasons(), [held, new].concat());
@@ -102,11 +127,11 @@ fn a_reused_name_meets_old_data_only_by_adoption() {
     world.settle();
     let old = world.id("orders");
 
-    world.listing.objects.clear();
+    world.delete(0);
     world.add("restored", "orders", 12).adopts = Some(old);
     assert!(matches!(world.settle()[..], [Event::TopicAdopted { .. }]));
 
-    world.listing.objects.clear();
+    world.delete(0);
     world.add("orders", "orders", 1);
     world.settle();
     let namesake = world.id("orders");
@@ -127,7 +152,7 @@ fn an_adoption_is_not_laid_at_the_door_of_whoever_made_the_namesake() {
     world.add("orders", "orders", 1).config.insert("retention.ms".into(), "-1".into());
     world.settle();
     let old = world.id("orders");
-    world.listing.objects.clear();
+    world.delete(0);
     let origin = &mut world.add("orders", "orders", 1).origin;
     let nobody = origin.clone();
     (origin.manager, origin.principal) = (Some("tenure-broker".into()), Some("User:producer".into()));
@@ -138,6 +163,7 @@ fn an_adoption_is_not_laid_at_the_door_of_whoever_made_the_namesake() {
         Event::TopicDeleted { origin: deleted, .. },
         Event::TopicAdopted { origin: adopted, .. },
         Event::TopicConfigured { origin: configured, .. },
+        Event::RetentionDeferred { .. },
     ] = &world.settle()[..]
     else {
         panic!("other events");
@@ -152,30 +178,39 @@ fn a_deletion_names_who_asked_and_can_purge_at_once() {
     world.add("b", "b", 1);
     world.settle();
     let origin = Origin { principal: Some("User:eve".into()), ..world.listing.objects[1].origin.clone() };
-    world.listing = TopicListing { objects: Vec::new(), deletions: vec![Deletion { origin, purge: true }] };
+    world.listing.objects.clear();
+    world.listing.deletions.push(Deletion { origin, purge: true, ..Deletion::default() });
     let deleted = |event| match event {
-        Event::TopicDeleted { purge_at, origin, .. } => (purge_at.0, origin.principal),
-        other => panic!("{other:?}"),
+        Event::TopicDeleted { purge_at, origin, .. } => Some((purge_at.0, origin.principal)),
+        _ => None,
     };
-    let deletions: Vec<_> = world.settle().into_iter().map(deleted).collect();
-    assert_eq!(deletions, [(7 * 86_400_000, None), (0, Some("User:eve".into()))]);
+    let deletions: Vec<_> = world.settle().into_iter().filter_map(deleted).collect();
+    assert_eq!(deletions, [(0, Some("User:eve".into())), (7 * 86_400_000, None)]);
 }
 
 #[test]
 fn any_catalog_comes_to_rest_without_breaking_an_invariant() {
-    for seed in 0..300 {
+    for seed in 0..1000 {
         let (mut random, mut world) = (fastrand::Rng::with_seed(seed), World::default());
         world.rules.max_partitions = 8;
         for _ in 0..40 {
             let ids: Vec<_> = world.state.topics().chain(world.state.tombstones()).map(|topic| topic.id).collect();
             let (name, count) = (["a", "b", "c"][random.usize(..3)], world.listing.objects.len());
-            match random.u8(..5) {
+            match random.u8(..10) {
+                3 if count > 0 => world.delete(random.usize(..count)),
+                4 if count > 0 => world.listing.objects[random.usize(..count)].unmanaged = random.bool(),
+                5 if count > 0 => {
+                    let object = &mut world.listing.objects[random.usize(..count)];
+                    object.origin.generation = random.i64(0..4);
+                    object.config = [("retention.ms".into(), random.i64(-2..3).to_string())].into();
+                }
                 0 if count > 0 => drop(world.listing.objects.remove(random.usize(..count))),
                 1 if count > 0 => world.listing.objects[random.usize(..count)].adopts = random.choice(ids),
                 2 if count > 0 => world.listing.objects[random.usize(..count)].topic_name = name.into(),
                 _ => {
                     let object = world.add("any", name, random.i64(0..5));
                     object.adopts = random.choice(ids).filter(|_| random.bool());
+                    object.implicit = random.u8(..4) == 0;
                     object.created = WallTime(object.created.0 / 4);
                 }
             }

@@ -1,0 +1,62 @@
+//! The admission policy that refuses a misspelt or misplaced field.
+//!
+//! An API server drops the fields that a schema lacks, and Helm does not mind. So the schemas keep them, and this
+//! policy, which sees what a schema's own rules cannot, names them.
+
+use serde_json::{Value, json};
+use tenure_controller::catalog::resource::{GROUP, VERSION};
+
+/// The server drops whatever is under `metadata` and does not belong there, before anything can see it.
+pub(crate) const NO_SPEC: &str =
+    "spec is missing: see whether it is indented under metadata. For the defaults, write spec: {}";
+
+/// Makes every object in `schema` that has fields keep those that it does not know.
+pub(crate) fn keep_unknown_fields(schema: &mut Value) {
+    if let Some(items) = schema.get_mut("items") {
+        keep_unknown_fields(items);
+    }
+    if let Some(fields) = schema.get_mut("properties").and_then(Value::as_object_mut) {
+        fields.values_mut().for_each(keep_unknown_fields);
+        schema["x-kubernetes-preserve-unknown-fields"] = json!(true);
+    }
+}
+
+/// The policy and its binding for the resources of one definition.
+pub(crate) fn admission(plural: &str, spec: &Value) -> [Value; 2] {
+    let name = format!("{plural}.{GROUP}");
+    let root = json!({"properties": {"apiVersion": {}, "kind": {}, "metadata": {}, "spec": spec, "status": {}}});
+    let object = |kind: &str, spec: Value| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+    let resources = json!({"apiGroups": [GROUP], "apiVersions": [VERSION], "resources": [plural], "operations": ["CREATE", "UPDATE"]});
+    let policy = json!({
+        "matchConstraints": {"resourceRules": [resources]},
+        // An object that was stored without the policy can still lose its finalizers.
+        "matchConditions": [{"name": "not-being-deleted", "expression": "!has(object.metadata.deletionTimestamp)"}],
+        "variables": [{"name": "unknown", "expression": unknown_fields(&root, "dyn(object)", "").join(" + ")}],
+        "validations": [
+            {"expression": "variables.unknown == ''", "messageExpression": "'unknown field' + variables.unknown"},
+            {"expression": "has(object.spec) || (oldObject != null && !has(oldObject.spec))", "message": NO_SPEC},
+        ],
+    });
+    [
+        object("ValidatingAdmissionPolicy", policy),
+        object("ValidatingAdmissionPolicyBinding", json!({"policyName": name, "validationActions": ["Deny"]})),
+    ]
+}
+
+/// CEL expressions for the paths of the fields of `value` that `schema` lacks, each with a space before it.
+fn unknown_fields(schema: &Value, value: &str, path: &str) -> Vec<String> {
+    if let Some(items) = schema.get("items") {
+        let item = format!("item{}", path.matches("[]").count());
+        let each = unknown_fields(items, &item, &format!("{}[].", path.trim_end_matches('.'))).join(" + ");
+        return Vec::from_iter((!each.is_empty()).then(|| format!("{value}.map({item}, {each}).join('')")));
+    }
+    let Some(fields) = schema["properties"].as_object() else { return Vec::new() };
+    let known = fields.keys().map(|field| format!("'{field}'")).collect::<Vec<_>>().join(", ");
+    let own = format!("{value}.filter(key, !(key in [{known}])).map(key, ' {path}' + key).join('')");
+    let nested = fields.iter().filter_map(|(field, schema)| {
+        let inner = format!("{value}.{field}");
+        let found = unknown_fields(schema, &inner, &format!("{path}{field}.")).join(" + ");
+        (!found.is_empty()).then(|| format!("(has({inner}) && {inner} != null ? {found} : '')"))
+    });
+    std::iter::once(own).chain(nested).collect()
+}

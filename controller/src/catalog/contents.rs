@@ -1,0 +1,110 @@
+//! What the embedded catalog holds: every object at once, so that an edit is atomic and a listing is never incomplete.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use tenure_journal::decision::{Origin, Revision};
+use tenure_journal::state::ClusterState;
+use tenure_journal::volume::Volume;
+use uuid::Uuid;
+
+use super::resource::Resource;
+use super::{CatalogError, Deletion, KafkaUser, Ledger, TopicListing};
+use crate::topics::KafkaTopic;
+
+const REVISIONS_KEPT: usize = 32;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Contents {
+    /// New with each edit, and first in the file, so that a watcher need read no further.
+    pub(super) revision: Uuid,
+    pub(super) topics: BTreeMap<String, KafkaTopic>,
+    #[serde(default)]
+    pub(super) users: BTreeMap<String, KafkaUser>,
+    deletions: Vec<Deletion>,
+    #[serde(default)]
+    pub(super) ledger: Ledger,
+    /// The latest revisions, oldest first. Format 1 kept none.
+    #[serde(default)]
+    pub(super) history: Vec<Revision>,
+}
+
+impl Contents {
+    pub(super) fn number(&self) -> u64 {
+        self.history.last().map_or(0, |newest| newest.number)
+    }
+
+    pub(super) fn listing(&self) -> TopicListing {
+        TopicListing {
+            objects: self.topics.values().map(KafkaTopic::object).collect(),
+            deletions: self.deletions.clone(),
+            revisions: if self.history.is_empty() { vec![Revision::default()] } else { self.history.clone() },
+            ledger: Some(self.ledger),
+        }
+    }
+
+    pub(super) fn remove_topic(&mut self, resource: &str, purge: bool) -> bool {
+        let Some(topic) = self.topics.remove(resource) else { return false };
+        let heirs = self.topics.values().filter(|other| other.is_heir_of(&topic));
+        let mut deletion = topic.deletion(heirs.map(|heir| heir.metadata.uid.clone()).collect());
+        deletion.purge |= purge;
+        self.deletions.push(deletion);
+        true
+    }
+
+    /// How many of the oldest deletions are no longer needed, since `state` has none of their topics.
+    pub(super) fn spent_deletions(&self, state: &ClusterState) -> usize {
+        let old = &self.deletions[..self.deletions.len().saturating_sub(Deletion::REMEMBERED)];
+        if old.is_empty() {
+            return 0;
+        }
+        let holders: BTreeSet<_> = state.topics().map(|topic| &topic.origin.uid).collect();
+        old.iter().take_while(|deletion| !holders.contains(&deletion.origin.uid)).count()
+    }
+
+    pub(super) fn forget_deletions(&mut self, state: &ClusterState) {
+        self.deletions.drain(..self.spent_deletions(state));
+    }
+
+    pub(super) fn holder(&mut self, topic: &Origin) -> Result<&mut KafkaTopic, CatalogError> {
+        let found = self.topics.get_mut(&topic.resource).filter(|found| found.metadata.uid == topic.uid);
+        found.ok_or_else(|| CatalogError::Missing(format!("KafkaTopic {}", topic.resource)))
+    }
+
+    /// Makes this the revision after `before`.
+    pub(super) fn succeed(&mut self, before: &Self, manager: &str, volume: &dyn Volume) {
+        stamp(&mut self.topics, &before.topics, manager, volume);
+        stamp(&mut self.users, &before.users, manager, volume);
+        let number = self.number().saturating_add(1);
+        if !self.user_specs().eq(before.user_specs()) {
+            self.ledger.users_changed = number;
+        }
+        self.revision = volume.random_id();
+        self.history.push(Revision { number, id: self.revision });
+        self.history.drain(..self.history.len().saturating_sub(REVISIONS_KEPT));
+    }
+
+    fn user_specs(&self) -> impl Iterator<Item = impl PartialEq> {
+        self.users.values().map(|user| (&user.metadata.uid, &user.spec))
+    }
+}
+
+/// Does to an edited set of objects what an API server would.
+pub(super) fn stamp<Spec: PartialEq, Status>(
+    objects: &mut BTreeMap<String, Resource<Spec, Status>>,
+    before: &BTreeMap<String, Resource<Spec, Status>>,
+    manager: &str,
+    volume: &dyn Volume,
+) {
+    for (name, Resource { metadata, spec, .. }) in objects {
+        if metadata.uid.is_empty() {
+            metadata.uid = volume.random_id().to_string();
+        }
+        metadata.creation_timestamp.get_or_insert_with(jiff::Timestamp::now);
+        if before.get(name).is_none_or(|old| old.spec != *spec) {
+            let next = before.get(name).map_or(0, |old| old.metadata.generation).saturating_add(1);
+            metadata.generation = metadata.generation.max(next);
+            metadata.manager = Some(manager.into());
+        }
+    }
+}

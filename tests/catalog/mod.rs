@@ -1,0 +1,58 @@
+//! Accidents to the catalog, on both platforms: none of them costs a record.
+
+mod embedded;
+mod kubernetes;
+
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::{DeleteTopicsRequest, MetadataRequest};
+
+use crate::harness::{Cluster, wait_for, wait_until};
+use crate::protocol::client::{Client, batch, fetch, name, produce, values};
+
+fn client(cluster: &Cluster) -> Client {
+    Client::connect(cluster[0].address())
+}
+
+/// Stores one record in a cluster of one broker.
+#[track_caller]
+fn write(cluster: &Cluster, topic: &str) {
+    let request = produce(topic, 0, batch(&["kept"]));
+    wait_until("a record to be stored", || {
+        client(cluster).call(9, &request).responses[0].partition_responses[0].error_code == 0
+    });
+}
+
+#[track_caller]
+fn records(cluster: &Cluster, topic: &str) -> usize {
+    wait_for("the topic to be served", || {
+        let partition = client(cluster).call(12, &fetch(topic, 0, 0)).responses.remove(0).partitions.remove(0);
+        assert_ne!(partition.error_code, 1, "the first records of {topic} have been deleted");
+        (partition.error_code == 0).then(|| values(partition.records.unwrap_or_default()).len())
+    })
+}
+
+fn auto_create(cluster: &Cluster, topic: &str) {
+    let asked = MetadataRequestTopic::default().with_name(Some(name(topic)));
+    let request = MetadataRequest::default().with_topics(Some(vec![asked])).with_allow_auto_topic_creation(true);
+    wait_until("the topic to be created", || client(cluster).call(9, &request).topics[0].error_code == 0);
+}
+
+/// DeleteTopics, and its error.
+fn delete(cluster: &Cluster, topic: &str) -> Option<String> {
+    let request = DeleteTopicsRequest::default().with_topic_names(vec![name(topic)]).with_timeout_ms(30_000);
+    client(cluster).call(5, &request).responses[0].error_message.as_ref().map(ToString::to_string)
+}
+
+fn topic(name: &str, spec: &str) -> String {
+    crate::manifests::object("KafkaTopic", &format!("name: {name}"), spec)
+}
+
+/// `spec` is a field of `metadata`.
+const MISINDENTED: &str = "apiVersion: kafka.tenure.dev/v1alpha1
+kind: KafkaTopic
+metadata:
+  name: orders
+  spec:
+    config:
+      retention.ms: -1
+";
