@@ -220,3 +220,31 @@ fn a_new_network_mount_needs_no_step_and_a_purge_that_hangs_on_it_holds_nothing_
         assert_eq!(topic_folder(&cold.disk, "orders"), None);
     });
 }
+
+#[test]
+fn a_restored_copy_leaves_the_originals_second_volume_alone_and_serves_from_a_copy_of_it() {
+    inside(isolation(), || {
+        let (mut original, cold) = Cold::in_use();
+        original[0].drain();
+        let mut copy = Cluster::new(1).with_config(&original[0].config);
+        run(tool("cp").arg("-rT").args([&original.data, &copy.data])).success();
+        let recovery = copy.tenure(&["recover", "--restored", "--yes"]);
+        assert!(recovery.stderr.contains("run `tenure mark-volume cold=DIR`"), "{recovery:?}");
+        recovery.success();
+        let before = files(&cold.disk);
+        copy[0].spawn();
+        let says_why = |line: &str| line.contains("cannot open") && line.contains("in use by another cluster");
+        wait_until("the copy to say why", || copy[0].log().lines().any(says_why));
+        assert!(files(&cold.disk) == before);
+        copy[0].drain();
+
+        let own = copy.scratch().join("cold");
+        run(tool("cp").arg("-r").args([&cold.disk, &own])).success();
+        copy.tenure(&["recover", "--restored", "--yes", &format!("--volume=cold={}", own.display())]).success();
+        copy[0].config = format!("[storage.volumes]\ncold = {own:?}");
+        copy[0].start();
+        original[0].start();
+        assert_eq!(store(&mut leader(&copy, "orders"), "orders", batch(&["the copy's"])), Ok(1));
+        assert_eq!(records(&original), ["first"]);
+    });
+}

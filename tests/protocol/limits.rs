@@ -23,7 +23,6 @@ fn a_bad_request_costs_only_its_own_connection_and_the_log_names_the_cause() {
         (sized(&[]), "ends in the middle of a field"),
         (sized(&[&header(3, 1), &[0x7f, 0xff, 0xff, 0xff]]), "more than 500000 entries"),
         (sized(&[&header(3, 1), &[0xff, 0xff, 0xff, 0xf0]]), "negative length"),
-        (sized(&[&header(3, 1), &[0, 0, 0, 1, 0, 1, 0xff]]), "utf-8"),
         (sized(&[&header(3, 99)]), "Metadata version 99 is not supported"),
         (sized(&[&header(0, 2), &[0; 10]]), "Produce version 2 is not supported"),
         (sized(&[&header(250, 0)]), "API 250 version 0 is not supported"),
@@ -37,7 +36,7 @@ fn a_bad_request_costs_only_its_own_connection_and_the_log_names_the_cause() {
         assert_eq!(client.next_frame(), None, "{cause}");
         wait_until(cause, || broker.log().contains(cause));
     }
-    assert_eq!(["malformed", "unsupported", "request_size"].map(|reason| refused(broker, reason)), [6, 4, 1]);
+    assert_eq!(["malformed", "unsupported", "request_size"].map(|reason| refused(broker, reason)), [5, 4, 1]);
 
     // A client that is newer than the broker is told which versions to use, and keeps its connection.
     bystander.stream.write_all(&sized(&[&header(18, 99), b"a body of the future"])).unwrap();

@@ -48,6 +48,10 @@ impl Site {
 }
 
 impl Volumes {
+    pub(super) fn named(&self) -> &[(VolumeName, PathBuf)] {
+        &self.volume
+    }
+
     /// Follows a log from its first `folder` along its route, as far as the volumes that were named allow.
     pub(super) fn locate(
         &self,

@@ -8,6 +8,7 @@ mod bridge;
 mod diagnosis;
 mod repair;
 mod stopped;
+mod volumes;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -20,7 +21,7 @@ use tenure_journal::decision::{Cause, Event, Evidence, Health};
 use tenure_journal::fenced::Claimant;
 use tenure_journal::ids::{Incarnation, WallTime};
 use tenure_journal::state::ClusterState;
-use tenure_journal::volume::{Access, Volume};
+use tenure_journal::volume::{Access, Marker, Volume};
 use tenure_journal::{Cursor, During, Folders, Journal, Layout};
 
 use self::diagnosis::Diagnosis;
@@ -64,7 +65,7 @@ pub(crate) fn run(data: &Path, options: &Options, out: &mut Output) -> Outcome {
     }
     let diagnosis = Diagnosis::make(&history, &layout, options)?;
     let stamp = WallTime::now().timestamp().strftime("%Y%m%dT%H%M%S%.3fZ").to_string();
-    let kept = Path::new("recovered").join(stamp);
+    let kept = Path::new(Layout::RECOVERED).join(stamp);
     let needed = diagnosis.rewound.is_some() || !diagnosis.repairs.is_empty();
     if !out.json {
         describe(&diagnosis, needed, &data.join(&kept), out);
@@ -81,8 +82,17 @@ pub(crate) fn run(data: &Path, options: &Options, out: &mut Output) -> Outcome {
         if options.restored {
             // It goes first, since a second run may not be told again that this is a copy.
             Secret::forget(&*volume, &layout)?;
+            Marker::begin_lineage(&*volume, &layout)?;
         }
-        carry_out(volume, &layout, me, &diagnosis, options.restored, &kept)?;
+        carry_out(volume.clone(), &layout, me, &diagnosis, options.restored, &kept)?;
+        if options.restored {
+            for name in volumes::mark(&volume, &layout, &options.volumes)? {
+                tracing::warn!(
+                    "volume {name} will not be used, since the original cluster may still be using it. Mount this \
+                     cluster's own copy, and run `tenure mark-volume {name}=DIR`"
+                );
+            }
+        }
     }
     match (out.json, needed, applied) {
         (true, ..) => {
