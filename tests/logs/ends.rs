@@ -116,7 +116,7 @@ fn a_cleanly_stopped_log_that_has_lost_its_end_is_damage_and_no_offset_is_used_a
     let journal = segments(&cluster.data.join("__cluster/journal")).pop().unwrap();
     edit(&journal, |bytes| bytes.truncate(bytes.len() - 20));
     let named = format!("{} is damaged", journal.display());
-    assert!(run(&mut cluster[0].command()).failure().contains(&named));
+    assert!(run(&cluster[0].command()).failure().contains(&named));
     assert!(cluster.tenure(&["verify"]).stdout.contains(&named));
     cluster.tenure(&["recover", "--yes"]).success();
     cluster[0].start();
