@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::fmt::serde::unsigned_duration::friendly::compact::required as friendly;
 use serde::Deserialize;
+use tenure_controller::users::unquoted;
 use tenure_controller::{Timeouts, topics};
 
 use crate::start::StartError;
@@ -55,6 +56,12 @@ impl Config {
 /// "integer overflow", so those words give way to the cause.
 fn explain(error: &toml::de::Error, text: &str) -> String {
     let (whole, message) = (error.to_string(), error.message());
+    // The error shows its whole line, and people put a client's secret, a key or a URL's password in such files.
+    let number = error.span().and_then(|span| text.get(..span.start)).map_or(0, |before| before.matches('\n').count());
+    let line = text.lines().nth(number).or(text.lines().last()).unwrap_or_default().to_lowercase();
+    if ["secret", "pass", "token", "private", "@"].iter().any(|sign| line.contains(sign)) {
+        return format!("at line {}: {}", number + 1, unquoted(&message));
+    }
     let is_size = message.ends_with("expected parsable string") || message.ends_with("expected integer overflow");
     let Some(value) = error.span().and_then(|span| text.get(span)).filter(|_| is_size) else { return whole };
     let cause = size_problem(value.trim_matches(['"', '\'']));
@@ -75,6 +82,21 @@ fn size_problem(size: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_line_that_may_hold_a_secret_is_named_and_not_shown() {
+        for line in [
+            "oauth = { issuer = 'i', client_secret = 'hunter2' }",
+            "oauth = 'https://kafka:hunter2@id.example/keys'",
+            "oauth = { jwks_url = 'https://kafka:hunter2@id.example/keys' }",
+            "password = hunter2",
+            "password = \"hunter2",
+        ] {
+            let text = format!("[[listeners]]\nname = 'default'\n{line}\n");
+            let message = explain(&toml::from_str::<Config>(&text).unwrap_err(), &text);
+            assert!(message.contains("line 3") && !message.contains("hunter2"), "{message}");
+        }
+    }
 
     #[test]
     fn a_bad_size_is_refused_with_its_key_and_its_cause() {

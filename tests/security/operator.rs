@@ -1,10 +1,10 @@
 use std::fs;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kafka_protocol::messages::{AlterUserScramCredentialsRequest, CreateAclsRequest};
+use kafka_protocol::messages::{AlterUserScramCredentialsRequest, CreateAclsRequest, DeleteAclsRequest};
 use serde_json::{Value, json};
 
-use super::admin::{creation, upsertion};
+use super::admin::{any_acl, creation, upsertion};
 use super::site::*;
 use crate::harness::*;
 
@@ -67,6 +67,10 @@ fn logins_and_acls_outlast_the_operator_and_the_api_server_and_catch_up_afterwar
     assert_eq!(admin.call(3, &grant).results[0].error_code, 0);
     let rule = &api.get("kafkauser/dave")["spec"]["authorization"]["acls"][0];
     assert_eq!((&rule["resource"]["name"], &rule["operations"]), (&json!("orders"), &json!(["Write"])));
+    let revoke =
+        DeleteAclsRequest::default().with_filters(vec![any_acl().with_principal_filter(Some("User:bob".into()))]);
+    let late = admin.call(3, &revoke).filter_results.remove(0).matching_acls.remove(0);
+    assert!(late.error_code != 0 && late.error_message.is_some_and(|why| why.contains("not in force yet")));
     api.stop();
     assert_eq!(admin.call(3, &grant).results[0].error_code, kafka_protocol::ResponseError::RequestTimedOut.code());
 

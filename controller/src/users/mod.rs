@@ -21,4 +21,4 @@ pub(crate) use secrets::FileSecrets;
 pub use secrets::{PASSWORD_KEY, Secrets};
 pub use spec::{AuthenticationKind, SecretMetadata, UserSpec};
 pub use status::{UserObject, UserStatus};
-pub(crate) use unquoted::unquoted;
+pub use unquoted::unquoted;

@@ -1,7 +1,7 @@
 //! Errors about text that may hold a password.
 
 /// One of serde's errors, without the value that it quotes. The names of fields and of types stay.
-pub(crate) fn unquoted(error: &dyn std::fmt::Display) -> String {
+pub fn unquoted(error: &dyn std::fmt::Display) -> String {
     let error = error.to_string();
     for lead in ["invalid type: ", "invalid value: "] {
         // The value may itself contain these words, and serde's own come last.

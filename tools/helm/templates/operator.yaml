@@ -6,7 +6,7 @@ metadata:
   name: {{ .Release.Name }}-operator
   {{- include "tenure.metadata" $operator | nindent 2 }}
 spec:
-  # credentials.json and acls.json have one writer.
+  # A second would be safe, but would only repeat the work of the first.
   replicas: 1
   strategy: {type: Recreate}
   selector:

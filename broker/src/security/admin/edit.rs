@@ -6,7 +6,7 @@ use std::time::Duration;
 use kafka_protocol::ResponseError;
 use tenure_controller::catalog::resource::names_for;
 use tenure_controller::catalog::{Catalog, CatalogError};
-use tenure_controller::users::acl::Acl;
+use tenure_controller::users::acl::{Acl, Permission};
 use tenure_controller::users::scram::Verifier;
 use tenure_controller::users::{AuthenticationKind, UserObject, UserSpec};
 
@@ -14,8 +14,9 @@ use crate::api::{Context, Failure, Outcome, call_catalog};
 use crate::security::{Shared, refresh_acls, refresh_passwords};
 
 const CATALOG_WAIT: Duration = Duration::from_secs(10);
-/// An edit is safe in the catalog whether or not the operator is there, so the request succeeds after this anyway.
+/// An edit is safe in the catalog whether or not the operator is there, so a grant succeeds after this anyway.
 const OPERATOR_WAIT: Duration = Duration::from_secs(3);
+const REVOCATION_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub(super) struct Edit {
@@ -31,6 +32,15 @@ pub(super) enum Change {
 }
 
 impl Edit {
+    /// Whether someone can do something now that they cannot once it is in force.
+    fn takes_away(&self, security: &Shared) -> bool {
+        match &self.change {
+            Change::Grant(acl) => acl.permission == Permission::Deny,
+            Change::Revoke(acl) => acl.permission == Permission::Allow,
+            Change::Scram(_) => security.passwords.get().is_some_and(|all| all.keys(&self.user).is_some()),
+        }
+    }
+
     fn is_in_force(&self, security: &Shared) -> bool {
         let has = |acl| security.acls.get().is_some_and(|acls| acls.has(&self.user, acl));
         match &self.change {
@@ -152,20 +162,36 @@ async fn call<T: Send + 'static>(
     })
 }
 
-async fn wait_for_operator(cx: &Context, edits: &[Outcome<Edit>]) {
-    let node = &cx.node;
-    let pending = || edits.iter().flatten().find(|edit| !edit.is_in_force(&node.security));
-    let in_force = async {
-        while let Some(edit) = pending() {
+/// Whoever takes access away must not be told that it is gone while it is not, so such an edit fails if it is late.
+async fn wait_for_operator(cx: &Context, edits: &mut [Outcome<Edit>]) {
+    let (node, started) = (&cx.node, tokio::time::Instant::now());
+    let is_pending = |edit: &&Edit| !edit.is_in_force(&node.security);
+    // What is in force here may be a moment old, so each edit is looked for afresh at least once.
+    while edits.iter().any(Result::is_ok) {
+        let takes_away = edits.iter().flatten().filter(is_pending).any(|edit| edit.takes_away(&node.security));
+        let deadline = started + if takes_away { REVOCATION_WAIT } else { OPERATOR_WAIT };
+        let refresh = async {
             tokio::time::sleep(Duration::from_millis(100)).await;
-            if matches!(edit.change, Change::Scram(_)) {
+            if edits.iter().flatten().any(|edit| matches!(edit.change, Change::Scram(_))) {
                 refresh_passwords(node).await;
             }
             // A new user's password works only once the ACLs know of the user.
             refresh_acls(node).await;
+        };
+        if tokio::time::timeout_at(deadline, refresh).await.is_err() {
+            break;
         }
-    };
-    if tokio::time::timeout(OPERATOR_WAIT, in_force).await.is_err() {
-        tracing::warn!("a change to a KafkaUser is in the catalog, and not in force yet: is the operator running?");
+        if !edits.iter().flatten().any(|edit| is_pending(&edit)) {
+            return;
+        }
+    }
+    let late = "the change is in the KafkaUser, and not in force yet: is the operator running?";
+    if edits.iter().flatten().any(|edit| is_pending(&edit)) {
+        tracing::warn!("{late}");
+    }
+    for outcome in edits {
+        if outcome.as_ref().is_ok_and(|edit| is_pending(&edit) && edit.takes_away(&node.security)) {
+            *outcome = Err(Failure::new(ResponseError::RequestTimedOut, late));
+        }
     }
 }
