@@ -1,20 +1,23 @@
 //! The promises, as the simulation checks them.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use tenure_controller::clock::Moment;
 use tenure_journal::assignment::Assignment;
 use tenure_journal::decision::Health;
 use tenure_journal::fenced::Claimant;
 use tenure_journal::ids::{ChainHash, LogEpoch, LogId, NodeId, Sequence};
+use tenure_journal::sim;
 use tenure_journal::state::{ClusterState, Service};
-use tenure_journal::{Cursor, Entry, Journal, Tailer};
+use tenure_journal::{Cursor, Entry, Journal, LogError, Tailer};
 
 use super::World;
 use super::clients::{self, Open};
 
 /// A host that no broker runs on.
-const OBSERVER: usize = 99;
+pub(super) const OBSERVER: usize = 99;
 
 #[derive(Default)]
 pub(super) struct Checks {
@@ -25,6 +28,10 @@ pub(super) struct Checks {
 }
 
 impl Checks {
+    pub(super) fn newest(&self) -> Arc<ClusterState> {
+        self.newest.clone()
+    }
+
     /// A broker has moved from one state to another. Equal hashes mean equal histories up to there.
     pub(super) fn applied(&mut self, before: &ClusterState, state: &Arc<ClusterState>) {
         let (was, head) = (before.head(), state.head());
@@ -90,7 +97,7 @@ pub(super) fn recovered(world: &World, hosts: usize, marks: &mut Option<BTreeMap
     by_topic.push(by_topic.concat());
     require(by_topic.into_iter().all(is_balanced), "the partitions are not balanced")?;
 
-    let acked = world.clients.lock().0.clone();
+    let acked = world.clients.lock().acked.clone();
     let marks = marks.get_or_insert_with(|| acked.clone());
     require(
         state.leaderships().all(|(log, _)| !clients::is_in_use(log) || acked.get(&log) > marks.get(&log)),
@@ -98,8 +105,16 @@ pub(super) fn recovered(world: &World, hosts: usize, marks: &mut Option<BTreeMap
     )
 }
 
-/// After a last power cut, takes over every log and reads it. Returns the journal's last hash.
-pub(super) fn nothing_was_lost(world: &World) -> ChainHash {
+pub(super) fn folder(world: &World, state: &ClusterState, log: LogId) -> PathBuf {
+    match log {
+        LogId::Partition(id) => world.layout.partition(&state.topic(id.topic).unwrap().name, id.topic, id.index),
+        LogId::Slot(slot) => world.layout.slot(slot),
+    }
+}
+
+/// After a last power cut, takes over every log and reads it. One that was `damaged` may say so instead of being whole.
+/// Returns the journal's last hash.
+pub(super) fn nothing_was_lost(world: &World, damaged: Option<LogId>) -> ChainHash {
     let (volume, folders) = (world.disk.mount(OBSERVER), world.layout.folders());
     let last =
         Claimant { name: "broker-99".parse().unwrap(), incarnation: Default::default(), epoch: LogEpoch(u32::MAX / 2) };
@@ -115,8 +130,10 @@ pub(super) fn nothing_was_lost(world: &World) -> ChainHash {
         assert_eq!(history.get(sequence), Some(hash), "#{sequence} was applied, and is not history");
     }
     for (log, _) in state.leaderships() {
-        if let Some(mut open) = Open::claim(world, &volume, &state, log, &last, state.head().time).unwrap() {
-            open.consume(world, log).unwrap();
+        let claimed = Open::claim(world, &volume, &state, log, &last, Moment::new(sim::now(), state.head().time));
+        match claimed.and_then(|open| open.map_or(Ok(()), |mut open| open.consume(world, log))) {
+            Err(LogError::Damaged(_)) if damaged == Some(log) => {}
+            outcome => outcome.unwrap(),
         }
     }
     state.head().hash

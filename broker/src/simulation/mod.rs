@@ -1,6 +1,7 @@
 //! The whole cluster on virtual time. Election, liveness, placement, journal, follower, takeover, partitions and group
 //! slots are the product's own; the volume, the lease store, the catalog, the network and the clients are simulated.
 
+mod accidents;
 mod checks;
 mod clients;
 mod network;
@@ -20,6 +21,7 @@ use checks::Checks;
 use network::Wires;
 use platform::Api;
 
+const DAY_MS: i64 = 86_400_000;
 const FAULTS: usize = 12;
 /// Once the faults stop, every partition must be served and balanced within this long.
 const RECOVERY: Duration = Duration::from_secs(40);
@@ -27,6 +29,8 @@ const RECOVERY: Duration = Duration::from_secs(40);
 /// What every process shares.
 struct World {
     disk: Disk,
+    /// The host that has a copy of the disk in its place.
+    copy: Mutex<Option<(usize, Disk)>>,
     layout: Layout,
     uses_file_lease: bool,
     api: Mutex<Api>,
@@ -42,16 +46,19 @@ struct Run {
     world: Arc<World>,
     hosts: usize,
     started: usize,
+    /// When the last fault so far will be over.
+    calm_at: Duration,
 }
 
 impl Run {
     fn new(seed: u64) -> Self {
         let sim = Sim::new(seed);
         let count = pick(2..=4);
-        let (disk, api, wires, checks, clients) = Default::default();
-        let skews = Mutex::new(vec![0; count]);
+        let (disk, copy, api, wires, checks, clients) = Default::default();
+        let skews = Mutex::new(vec![0; count + 1]);
         let world = World {
             disk,
+            copy,
             layout: Layout::new("/volume"),
             uses_file_lease: chance(0.3),
             api,
@@ -60,7 +67,7 @@ impl Run {
             clients,
             skews,
         };
-        Self { sim, world: Arc::new(world), hosts: count, started: 0 }
+        Self { sim, world: Arc::new(world), hosts: count, started: 0, calm_at: Duration::ZERO }
     }
 
     fn newest(&self, host: usize) -> Option<Process> {
@@ -95,6 +102,7 @@ impl Run {
     fn fault(&mut self) {
         let (world, host, other) = (self.world.clone(), pick(0..self.hosts), pick(0..self.hosts));
         let span = millis(0..[100, 4000, 15_000][pick(0..3)]);
+        self.calm_at = self.calm_at.max(sim::now() + span + Duration::from_secs(2));
         let usual = Faults { held_write: 0.5, stale: 0.05, failed_sync: 0.0, stall: 0.0005, is_full: false };
         world.disk.set_faults(usual);
         match pick(0..20) {
@@ -111,6 +119,10 @@ impl Run {
             }),
             9 => world.api.lock().down_until = sim::now() + span,
             10 => world.api.lock().spoil_lease(),
+            // Only one host is ever far out, and not before the journal has a time to hold it against.
+            11 if chance(0.5) && world.checks.lock().newest().cluster().is_some() => {
+                world.skews.lock()[0] = [-30, 0, 10, 30][pick(0..4)] * DAY_MS
+            }
             11 => world.skews.lock()[host] = pick(0..7_200_000) as i64 - 3_600_000,
             12 => world.disk.set_faults(Faults { failed_sync: 0.1, ..usual }),
             13 => world.disk.set_faults(Faults { is_full: true, ..usual }),
@@ -142,6 +154,21 @@ impl Run {
             self.reap();
         }
         self.world.disk.set_faults(Faults::default());
+        self.recover();
+        if chance(0.2) {
+            self.wait_for_calm();
+            self.start_a_broker_on_a_copy();
+            self.recover();
+        }
+        let damaged = chance(0.4).then(|| {
+            self.wait_for_calm();
+            self.stop_and_damage_a_log()
+        });
+        self.stop();
+        checks::nothing_was_lost(&self.world, damaged)
+    }
+
+    fn recover(&mut self) {
         let (deadline, mut marks) = (sim::now() + Duration::from_secs(17) + RECOVERY, None);
         loop {
             self.reap();
@@ -152,9 +179,17 @@ impl Run {
                 Err(why) => assert!(sim::now() < deadline, "the cluster did not recover: {why}"),
             }
         }
+    }
+
+    /// Waits out the faults that last for a time.
+    fn wait_for_calm(&mut self) {
+        self.pass(self.calm_at.saturating_sub(sim::now()));
+        self.recover();
+    }
+
+    fn stop(&mut self) {
         self.sim.kill(|_| true);
         self.world.disk.lose_power();
-        checks::nothing_was_lost(&self.world)
     }
 
     /// A process exits when it cannot start, or finds that a twin has its name.
@@ -210,7 +245,18 @@ fn a_seed_replays_a_run_exactly() {
 #[cfg(debug_assertions)]
 fn the_simulation_notices_each_safeguard_being_removed() {
     use tenure_journal::Shortcut::*;
-    for shortcut in [NoWriterCheck, NoSyncBeforeAck, NoCut, NoEpochFloor, NoProducerRecovery] {
+    for shortcut in [
+        NoWriterCheck,
+        NoSyncBeforeAck,
+        NoCut,
+        NoEpochFloor,
+        NoProducerRecovery,
+        NoIdleMark,
+        NoEndRecord,
+        NoOpenedCheck,
+        NoVolumeProof,
+        TrustWallClock,
+    ] {
         let caught = shortcut.take(|| (0..300).find_map(|seed| Some((seed, run(seed).err()?.0))));
         let (seed, failure) = caught.unwrap_or_else(|| panic!("{shortcut:?} went unnoticed"));
         println!("{shortcut:?}: seed {seed}: {failure}");

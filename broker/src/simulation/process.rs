@@ -20,7 +20,7 @@ use tenure_journal::volume::Volume;
 use tenure_journal::{LogError, Tailer};
 
 use super::World;
-use super::clients::{self, Open};
+use super::clients::{self, Mode, Open};
 use super::network::SimNetwork;
 use super::platform::SimApi;
 use crate::follower::Follower;
@@ -33,7 +33,7 @@ struct HostClock(Arc<World>, usize);
 
 impl Clock for HostClock {
     fn now(&self) -> Moment {
-        Moment::new(sim::now(), WallTime(1_772_366_400_000 + self.0.skews.lock()[self.1]).plus(sim::now()))
+        Moment::new(sim::now(), WallTime(clients::true_time().0 + self.0.skews.lock()[self.1]))
     }
 }
 
@@ -47,6 +47,8 @@ struct Broker {
     plane: Arc<Plane>,
     network: Arc<SimNetwork>,
     table: Arc<Mutex<(Tenures<Handle>, Arc<ClusterState>)>>,
+    /// No longer led, and yet to be closed.
+    relinquished: Arc<Mutex<Vec<Handle>>>,
     work: Arc<Bell>,
     roll: Mutex<Option<Worker>>,
     workers: Mutex<Vec<Worker>>,
@@ -90,7 +92,8 @@ pub(super) fn start(sim: &mut Sim, world: &Arc<World>, host: usize, process: Pro
 }
 
 fn boot(world: &Arc<World>, host: usize, process: Process) -> Result<Broker, LogError> {
-    let (volume, timeouts) = (world.disk.mount(host), Timeouts::default());
+    let copy = world.copy.lock().clone().filter(|(on, _)| *on == host);
+    let (volume, timeouts) = (copy.map_or(world.disk.clone(), |(_, copy)| copy).mount(host), Timeouts::default());
     let mut tailer = Tailer::open(volume.clone(), &world.layout.folders());
     tailer.poll(|_, _| {})?;
     let state = Arc::new(tailer.cursor().state().clone());
@@ -127,11 +130,12 @@ fn boot(world: &Arc<World>, host: usize, process: Process) -> Result<Broker, Log
     let plane = Plane::new(settings, Arc::new(tailer.cursor().clone()), None);
     let (table, work) =
         (Arc::new(Mutex::new((Tenures::new(id), Arc::<ClusterState>::default()))), Arc::new(Bell::default()));
-    let (shared, bell, checked) = (table.clone(), work.clone(), world.clone());
+    let relinquished = Arc::<Mutex<Vec<Handle>>>::default();
+    let (shared, bell, checked, to_close) = (table.clone(), work.clone(), world.clone(), relinquished.clone());
     let on_state = move |state: Arc<ClusterState>| {
         let (tenures, before) = &mut *shared.lock();
         checked.checks.lock().applied(before, &state);
-        tenures.follow(&state);
+        to_close.lock().extend(tenures.follow(&state));
         (*applied.lock(), *before) = (state.head().epoch, state.clone());
         bell.ring();
     };
@@ -143,10 +147,28 @@ fn boot(world: &Arc<World>, host: usize, process: Process) -> Result<Broker, Log
     let mut workers = Vec::from(plane.workers(&(network.clone() as Arc<dyn Network>)));
     let roll = Mutex::new(Some(plane.roll(&(network.clone() as Arc<dyn Network>))));
     workers.push(follower.into_worker(timeouts.poll));
-    Ok(Broker { world: world.clone(), volume, clock, plane, network, table, work, roll, workers: Mutex::new(workers) })
+    Ok(Broker {
+        world: world.clone(),
+        volume,
+        clock,
+        plane,
+        network,
+        table,
+        relinquished,
+        work,
+        roll,
+        workers: Mutex::new(workers),
+    })
 }
 
 impl Broker {
+    /// One that the other server is using stays until that has put it back.
+    fn next_to_close(&self) -> Option<Open> {
+        let mut relinquished = self.relinquished.lock();
+        let idle = relinquished.iter().position(|handle| handle.lock().1.is_some())?;
+        relinquished.swap_remove(idle).lock().1.take()
+    }
+
     /// Opens one log or serves one request, and says how long to rest.
     fn serve(&self) -> Duration {
         let next = self.table.lock().0.next(sim::now());
@@ -157,11 +179,19 @@ impl Broker {
                 incarnation: self.plane.incarnation(),
                 epoch: epoch.into(),
             };
-            let opened = Open::claim(&self.world, &self.volume, &state, log, &claimant, self.clock.now().wall)
+            let opened = Open::claim(&self.world, &self.volume, &state, log, &claimant, self.clock.now())
                 .inspect_err(clients::not_damage);
             let outcome = opened.map(|open| (Arc::new(Mutex::new((epoch, open))), Offset(0)));
             let (_, report) = self.table.lock().0.opened(log, epoch, outcome, sim::now() - began, sim::now());
             report.into_iter().for_each(|report| self.plane.report(report));
+            return Duration::ZERO;
+        }
+        let mode = self.world.clients.lock().mode;
+        if mode == Mode::Stopping {
+            self.relinquished.lock().extend(self.table.lock().0.clear());
+        }
+        if let Some(open) = self.next_to_close() {
+            open.close().err().iter().for_each(clients::not_damage);
             return Duration::ZERO;
         }
         let leading = |(log, phase): (LogId, &Phase<Handle>)| match phase {
@@ -169,12 +199,16 @@ impl Broker {
             _ => None,
         };
         let mut idle: Vec<_> = self.table.lock().0.phases().filter_map(leading).collect();
-        if !idle.is_empty() {
-            let (log, handle) = idle.swap_remove(pick(0..idle.len()));
-            let (epoch, mut open) = (handle.lock().0, None);
-            std::mem::swap(&mut handle.lock().1, &mut open);
-            let served = open.as_mut().map_or(Ok(()), |open| open.serve(&self.world, log, self.clock.now().wall));
-            handle.lock().1 = open;
+        if mode == Mode::Busy && !idle.is_empty() {
+            idle = vec![idle.swap_remove(pick(0..idle.len()))];
+        }
+        for (log, handle) in idle {
+            let epoch = handle.lock().0;
+            let open = handle.lock().1.take();
+            let Some(mut open) = open else { continue };
+            let now = self.clock.now();
+            let served = if mode == Mode::Busy { open.serve(&self.world, log, now) } else { open.mark(now) };
+            handle.lock().1 = Some(open);
             if let Err(error) = served.inspect_err(clients::not_damage) {
                 let (_, report) = self.table.lock().0.lost(log, epoch, &error, sim::now());
                 report.into_iter().for_each(|report| self.plane.report(report));

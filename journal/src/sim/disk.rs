@@ -26,7 +26,7 @@ pub struct Faults {
     pub is_full: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Inode {
     pub readable: Vec<u8>,
     pub durable: Vec<u8>,
@@ -142,6 +142,21 @@ impl Disk {
             inode.readable.clone_from(&inode.durable);
         }
         server.inodes.iter_mut().for_each(|inode| (inode.dirty, inode.held) = Default::default());
+    }
+
+    /// Another disk with the files that this one has now.
+    pub fn copy(&self) -> Self {
+        let server = self.0.lock();
+        let copy = Server { inodes: server.inodes.clone(), folders: server.folders.clone(), ..Server::default() };
+        Self(Arc::new(Mutex::new(copy)))
+    }
+
+    /// Changes a file as a failing disk would, for good.
+    pub fn spoil(&self, path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
+        let identity = self.identity(path).expect("a file to spoil");
+        let inode = &mut self.0.lock().inodes[identity];
+        change(&mut inode.readable);
+        inode.durable.clone_from(&inode.readable);
     }
 
     /// Changes whenever `path` comes to name another file.
