@@ -8,7 +8,7 @@ use crate::harness::{Broker, Record, Topic};
 
 /// Some acknowledged records in every partition.
 #[track_caller]
-fn fill(topic: &Topic) -> Vec<Record> {
+pub(crate) fn fill(topic: &Topic) -> Vec<Record> {
     let load = topic.load();
     load.wait_for_progress();
     load.finish()

@@ -1,6 +1,8 @@
-//! Faults, two at a time, on brokers in network namespaces with a real API server, under idempotent producers and a
-//! consumer group. `CHAOS_FAULTS` and `CHAOS_SEED` make it longer or different.
+//! Faults, two at a time, and accidents, on brokers in network namespaces with a real API server, under idempotent
+//! producers and a consumer group.
+//! `CHAOS_FAULTS` and `CHAOS_SEED` make it longer or different.
 
+mod accidents;
 mod checker;
 mod network;
 
@@ -9,7 +11,11 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use crate::harness::{ApiServer, Cluster, Disk, Load, Record, Seen, Signal, inside, isolation, setting, wait_until};
+use self::accidents::Accident;
+use crate::accidents::assert_stops;
+use crate::harness::{
+    ApiServer, Cluster, Disk, HostClock, Load, Record, Seen, Signal, inside, isolation, setting, wait_until,
+};
 
 const BROKERS: usize = 3;
 
@@ -28,16 +34,23 @@ enum Fault {
     CutFromEverything,
     ApiOutage,
     FullDisk,
+    /// Its wall clock is a month ahead.
+    ClockStep,
+    /// Someone starts another broker, on a copy of the volume.
+    Copy,
 }
 
 struct World {
     disk: Disk,
     cluster: Cluster,
     api: ApiServer,
+    clocks: [HostClock; BROKERS],
+    /// What the topic that is mostly idle has acknowledged.
+    quiet: Vec<Record>,
 }
 
 impl Fault {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 10] = [
         Self::Kill,
         Self::Drain,
         Self::Pause,
@@ -46,6 +59,8 @@ impl Fault {
         Self::CutFromEverything,
         Self::ApiOutage,
         Self::FullDisk,
+        Self::ClockStep,
+        Self::Copy,
     ];
 
     fn inject(self, world: &mut World, victim: usize) {
@@ -68,6 +83,14 @@ impl Fault {
             }
             Self::ApiOutage => world.api.signal(Signal::STOP),
             Self::FullDisk => world.disk.fill(),
+            Self::ClockStep => world.clocks[victim].set_ahead(30),
+            Self::Copy => {
+                let mut copy = Cluster::new(1).with_quick_timeouts();
+                cluster.copy_to(&copy.data);
+                world.api.attach(&mut copy);
+                (copy[0].name, copy[0].host) = ("broker-7".into(), network::OUTSIDE.into());
+                assert_stops(&mut copy[0], &["tenure recover"]);
+            }
         }
     }
 
@@ -85,18 +108,34 @@ impl Fault {
             }
             Self::ApiOutage => world.api.signal(Signal::CONT),
             Self::FullDisk => world.disk.free(),
+            Self::ClockStep => world.clocks[victim].set_ahead(0),
+            Self::Copy => {}
         }
     }
 }
 
-/// Pairs of different faults, in which each kind comes up as often as any other.
-fn schedule(random: &mut Rng, faults: u64) -> Vec<Fault> {
+enum Round {
+    Pair([Fault; 2]),
+    Alone(Accident),
+}
+
+/// Rounds with at least this many faults and accidents, in which each kind comes up as often as any other.
+fn schedule(random: &mut Rng, faults: u64) -> Vec<Round> {
     let shuffled = std::iter::repeat_with(|| {
         let mut deck = Fault::ALL;
         random.shuffle(&mut deck);
-        deck
+        let pairs = deck.as_chunks().0.iter().copied().map(Round::Pair);
+        let mut rounds: Vec<_> = pairs.chain(Accident::ALL.map(Round::Alone)).collect();
+        random.shuffle(&mut rounds);
+        rounds
     });
-    shuffled.flatten().take(faults as usize).collect()
+    let mut left = faults;
+    let is_wanted = |round: &Round| {
+        let size = if matches!(round, Round::Pair(_)) { 2 } else { 1 };
+        let after = left.saturating_sub(size);
+        std::mem::replace(&mut left, after) > 0
+    };
+    shuffled.flatten().take_while(is_wanted).collect()
 }
 
 fn strike(world: &mut World, random: &mut Rng, faults: &[Fault]) {
@@ -126,15 +165,21 @@ fn have_read(members: &[Load], records: &[Record]) -> bool {
 }
 
 #[test]
-fn clients_see_no_anomaly_through_kills_drains_pauses_partitions_api_outages_and_a_full_disk() {
+fn clients_see_no_anomaly_through_any_fault_or_accident() {
     inside(isolation(), || {
-        let (faults, seed) = (setting("CHAOS_FAULTS", 8), setting("CHAOS_SEED", 1));
+        let (faults, seed) = (setting("CHAOS_FAULTS", 13), setting("CHAOS_SEED", 1));
         let mut random = Rng::with_seed(seed);
-        let mut cluster = Cluster::new(BROKERS).with_quick_timeouts().with_config("drain = '3s'");
+        let mut cluster = Cluster::new(BROKERS)
+            .with_quick_timeouts()
+            .with_config("drain = '3s'\n[storage]\nretention_check_interval = '500ms'");
+        let clocks = std::array::from_fn(|broker| cluster.own_clock(broker));
         network::build(&mut cluster);
         let api = ApiServer::start_on(network::OUTSIDE, "");
         api.attach(&mut cluster);
-        let mut world = World { disk: cluster.small_disk(), cluster: cluster.started(), api };
+        let mut world =
+            World { disk: cluster.small_disk(), cluster: cluster.started(), api, clocks, quiet: Vec::new() };
+        world.api.back_up();
+        world.cluster.create_topic(accidents::QUIET, 1);
 
         let orders = world.cluster.create_topic("orders", 6).with("rate", 50).with("heartbeat.interval.ms", 500);
         // One producer gives up on a silent broker and sends again elsewhere. The other waits for its answer.
@@ -144,8 +189,11 @@ fn clients_see_no_anomaly_through_kills_drains_pauses_partitions_api_outages_and
         let watch = world.cluster.watch_assignment();
         producers.iter().for_each(Load::wait_for_progress);
 
-        for pair in schedule(&mut random, faults).chunks(2) {
-            strike(&mut world, &mut random, pair);
+        for round in schedule(&mut random, faults) {
+            match round {
+                Round::Pair(pair) => strike(&mut world, &mut random, &pair),
+                Round::Alone(accident) => accident.happen(&mut world),
+            }
             producers.iter().for_each(Load::wait_for_progress);
         }
 
@@ -166,6 +214,9 @@ fn clients_see_no_anomaly_through_kills_drains_pauses_partitions_api_outages_and
         let anomalies = checker::check(&clients, &stored);
         let some: Vec<_> = anomalies.iter().take(10).collect();
         assert!(anomalies.is_empty(), "seed {seed}: {} anomalies, among them {some:#?}", anomalies.len());
+        if !world.quiet.is_empty() {
+            world.cluster.topic(accidents::QUIET, 1).assert_holds(&world.quiet);
+        }
         watch.assert_it_only_advanced();
         world.cluster.tenure(&["verify"]).success();
         let commits = clients.iter().flatten().filter(|seen| matches!(seen, Seen::Committed { .. })).count();

@@ -26,6 +26,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use self::broker::Broker;
 pub(crate) use self::client::{Load, Record, Seen, Topic};
+pub(crate) use self::clock::HostClock;
 pub(crate) use self::cluster::Cluster;
 pub(crate) use self::disk::{Disk, files};
 pub(crate) use self::kubernetes::{ApiServer, RELEASE};

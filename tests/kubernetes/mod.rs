@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{ApiServer, Cluster, wait_for};
 
-fn topic_manifest(name: &str, spec: Value) -> String {
+pub(crate) fn topic_manifest(name: &str, spec: Value) -> String {
     let metadata = json!({"name": name});
     json!({"apiVersion": "kafka.tenure.dev/v1alpha1", "kind": "KafkaTopic", "metadata": metadata, "spec": spec})
         .to_string()

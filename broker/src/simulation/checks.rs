@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tenure_controller::clock::Moment;
 use tenure_journal::assignment::Assignment;
-use tenure_journal::decision::Health;
+use tenure_journal::decision::{Event, Health};
 use tenure_journal::fenced::Claimant;
 use tenure_journal::ids::{ChainHash, LogEpoch, LogId, NodeId, Sequence};
 use tenure_journal::sim;
@@ -120,8 +120,16 @@ pub(super) fn nothing_was_lost(world: &World, damaged: Option<LogId>) -> ChainHa
         Claimant { name: "broker-99".parse().unwrap(), incarnation: Default::default(), epoch: LogEpoch(u32::MAX / 2) };
     let state = Journal::claim(volume.clone(), &folders, &last, &Cursor::default()).unwrap().state().clone();
     let mut history = BTreeMap::from([Default::default()]);
-    let replayed = Tailer::resume(volume.clone(), &folders, Cursor::default()).poll(|entry, _| match entry {
-        Entry::Decision { decision, hash } => drop(history.insert(decision.sequence, hash)),
+    let replayed = Tailer::resume(volume.clone(), &folders, Cursor::default()).poll(|entry, before| match entry {
+        Entry::Decision { decision, hash } => {
+            history.insert(decision.sequence, hash);
+            for event in &decision.events {
+                if let Event::TopicDeleted { topic, .. } = event {
+                    let name = &before.topic(*topic).unwrap().name;
+                    assert!(clients::is_deleted(world, name.as_str()), "{name} was deleted, and nobody asked");
+                }
+            }
+        }
         Entry::Violation(violation) => panic!("{violation}"),
         _ => {}
     });

@@ -105,7 +105,7 @@ impl Run {
         self.calm_at = self.calm_at.max(sim::now() + span + Duration::from_secs(2));
         let usual = Faults { held_write: 0.5, stale: 0.05, failed_sync: 0.0, stall: 0.0005, is_full: false };
         world.disk.set_faults(usual);
-        match pick(0..20) {
+        match pick(0..21) {
             0..=2 => self.kill(host, chance(0.3)),
             3..=5 => self.newest(host).into_iter().for_each(|process| self.sim.pause(process, span)),
             6 => {
@@ -139,6 +139,7 @@ impl Run {
                     .for_each(|process| self.sim.pause(process, span + Duration::from_secs(2)));
                 self.spawn(host);
             }
+            17 => world.api.lock().roll_back(),
             _ => world.api.lock().churn(),
         }
     }
@@ -154,6 +155,7 @@ impl Run {
             self.reap();
         }
         self.world.disk.set_faults(Faults::default());
+        self.world.api.lock().mend();
         self.recover();
         if chance(0.2) {
             self.wait_for_calm();
@@ -254,6 +256,7 @@ fn the_simulation_notices_each_safeguard_being_removed() {
         NoIdleMark,
         NoEndRecord,
         NoOpenedCheck,
+        AbsenceDeletes,
         NoVolumeProof,
         TrustWallClock,
     ] {

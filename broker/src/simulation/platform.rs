@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tenure_controller::catalog::{Catalog, CatalogError, Deletion, NewTopic, TopicEdit, TopicListing, TopicObject};
 use tenure_controller::lease::{Lease, LeaseRecord, LeaseStore, LeaseUnavailable, LeaseVersion};
 use tenure_controller::users::{UserObject, UserSpec};
-use tenure_journal::decision::Origin;
+use tenure_journal::decision::{Origin, Revision};
 use tenure_journal::ids::ControllerEpoch;
 use tenure_journal::sim::{self, chance, millis, pick};
 
@@ -20,6 +20,9 @@ pub(super) struct Api {
     pub down_until: Duration,
     pub topics: Vec<TopicObject>,
     deletions: Vec<Deletion>,
+    /// Every listing so far, and the one that is shown in place of the newest while the catalog is rolled back.
+    listings: Vec<Arc<TopicListing>>,
+    restored: Option<Arc<TopicListing>>,
     lease: Option<Lease>,
     writes: u64,
     watches: Vec<Weak<Deliver>>,
@@ -34,8 +37,24 @@ impl Api {
         self.lease = self.lease.take().filter(|_| chance(0.5)).map(uncounted);
     }
 
+    /// Loses the catalog, or restores it from a backup.
+    pub(super) fn roll_back(&mut self) {
+        self.restored = Some(self.listings.get(pick(0..=self.listings.len())).cloned().unwrap_or_else(|| {
+            Arc::new(TopicListing { revisions: vec![Revision::default()], ..TopicListing::default() })
+        }));
+        self.deliver();
+    }
+
+    /// Every manifest is applied again.
+    pub(super) fn mend(&mut self) {
+        if self.restored.take().is_some() {
+            self.deliver();
+        }
+    }
+
     /// Creates, expands or deletes a topic. No name is used twice.
     pub(super) fn churn(&mut self) {
+        self.restored = None;
         self.writes += 1;
         let (name, any) = (format!("topic-{}", self.writes), pick(0..self.topics.len().max(1)));
         match pick(0..3) {
@@ -57,15 +76,21 @@ impl Api {
                 });
             }
         }
+        self.listings.push(Arc::new(TopicListing {
+            objects: self.topics.clone(),
+            deletions: self.deletions.clone(),
+            revisions: vec![Revision { number: self.writes, ..Revision::default() }],
+            ..TopicListing::default()
+        }));
+        self.deliver();
+    }
+
+    fn deliver(&self) {
         self.watches.iter().filter_map(Weak::upgrade).for_each(|deliver| deliver(self.listing()));
     }
 
     fn listing(&self) -> Arc<TopicListing> {
-        Arc::new(TopicListing {
-            objects: self.topics.clone(),
-            deletions: self.deletions.clone(),
-            ..TopicListing::default()
-        })
+        self.restored.as_ref().or(self.listings.last()).cloned().unwrap_or_default()
     }
 }
 
