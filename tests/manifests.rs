@@ -26,6 +26,8 @@ fn a_bad_manifest_gets_one_clear_error_and_touches_nothing() {
     submit(&cluster, &["apply"], topic("orders", "partitions: 3")).success();
     let catalog = || fs::read(cluster.data.join("__cluster/catalog.json")).unwrap();
     let before = catalog();
+    let login =
+        |rest: &str| object("KafkaUser", "name: a", &format!("authentication: {{type: scram-sha-512, {rest}}}"));
     let secret = |rest: &str| format!("---\n{{apiVersion: v1, kind: Secret, metadata: {{name: s}}, {rest}}}\n");
     for (bad, says) in [
         (topic("a", "partition: 3"), "spec has no field \"partition\""),
@@ -41,6 +43,14 @@ fn a_bad_manifest_gets_one_clear_error_and_touches_nothing() {
         (object("Deployment", "name: a", ""), "its kind is \"Deployment\""),
         (object("KafkaUser", "name: a", "authentication: {type: magic}"), "magic"),
         (object("KafkaUser", "name: a", "authorization: {acls: [{resource: {type: cluster}}]}"), "no operation"),
+        (login("password: hunter2"), "password.valueFrom.secretKeyRef"),
+        (login("password:hunter2"), "unknown field `password:…`"),
+        (login("scram: hunter2"), "invalid type: string,"),
+        (login("password: {valueFrom: {secretKeyRef: {name: a, key: b}}, value: hunter2}"), "unknown field `value`"),
+        (object("KafkaUser", "name: a", "template: {secret: hunter2}"), "invalid type: string,"),
+        (secret("password:hunter2"), "no field \"password:…\""),
+        (secret("stringData: {password: a,hunter2}"), "a key has no value"),
+        (secret("stringData: {password: 31e415}"), "reads as a number that is too large at line"),
         (secret("data: {password: hunter2!}"), "not base64"),
         (secret("stringData: {password: 'hunter2}"), "line"),
     ] {

@@ -70,6 +70,49 @@ fn rotation_and_deletion_end_a_password_for_good() {
     assert_eq!(api.requests().iter().find(|request| request["responseStatus"]["code"] == 403), None);
 }
 
+#[test]
+fn a_mistake_that_helm_applies_never_becomes_a_grant_and_no_password_is_quoted() {
+    let (api, cluster) = (ApiServer::start(), Cluster::new(0));
+    let running = operator(&cluster.data, &api.kubeconfig("operator"));
+    let chart = cluster.scratch().join("chart");
+    fs::create_dir_all(chart.join("templates")).unwrap();
+    fs::write(chart.join("Chart.yaml"), "{apiVersion: v2, name: users, version: 1.0.0}").unwrap();
+    let helm = |users: &[Value], server_side: bool| {
+        let manifests: String = users.iter().map(|user| format!("---\n{user}\n")).collect();
+        fs::write(chart.join("templates/users.yaml"), manifests).unwrap();
+        run(api.helm().args(["upgrade", "--install", &format!("--server-side={server_side}"), "users"]).arg(&chart))
+    };
+    let with = |field: &str, value: Value| {
+        let mut rule = allow("All", "topic", "orders");
+        rule[field] = value;
+        user(field, scram(), &[rule])
+    };
+    let inline = user("password", json!({"type": "scram-sha-512", "password": "hunter2"}), &[]);
+    let mistakes = [with("typ", json!("deny")), with("hosts", json!(["10.0.0.1"])), inline];
+    let name = |user: &Value| user["metadata"]["name"].as_str().unwrap().to_owned();
+    for mistake in &mistakes {
+        for server_side in [true, false] {
+            let error = helm(std::slice::from_ref(mistake), server_side).failure();
+            assert!(error.contains(&format!(".{}", name(mistake))) && !error.contains("hunter2"), "{error}");
+        }
+    }
+
+    // Where the policy that refuses them is not installed, they are stored as they were written.
+    api.kubectl(&["delete", "validatingadmissionpolicybinding/kafkausers.kafka.tenure.dev"]).success();
+    wait_until("the policy to go", || helm(&mistakes, false).code == Some(0));
+    for field in mistakes.iter().map(name) {
+        api.kubectl(&["wait", "--for=condition=Ready=False", &format!("kafkauser/{field}")]).success();
+        let status = api.get(&format!("kafkauser/{field}"))["status"].to_string();
+        assert!(status.contains(&field) && !status.contains("hunter2"), "{status}");
+    }
+    for file in ["acls.json", "credentials.json"] {
+        let content: Value =
+            serde_json::from_slice(&fs::read(cluster.data.join("__cluster").join(file)).unwrap()).unwrap();
+        assert_eq!(content["users"], json!([]));
+    }
+    assert!(!running.stderr().contains("hunter2"));
+}
+
 /// A kubeconfig whose connections carry nothing while `cable` is locked for writing.
 fn behind_a_cable(kubeconfig: &Path, cable: &Arc<RwLock<()>>) -> PathBuf {
     let mut config: Value = serde_json::from_slice(&fs::read(kubeconfig).unwrap()).unwrap();

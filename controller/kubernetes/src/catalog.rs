@@ -11,7 +11,7 @@ use serde_json::json;
 use tenure_controller::catalog::resource::{Resource, names_for};
 use tenure_controller::catalog::{BROKER_MANAGER, Catalog, CatalogError, KafkaUser, NewTopic, TopicEdit, TopicListing};
 use tenure_controller::topics::KafkaTopic;
-use tenure_controller::users::{UserObject, UserSpec};
+use tenure_controller::users::{UserObject, UserSpec, unquoted};
 use tenure_journal::decision::{Custody, Origin};
 use tenure_journal::state::Topic;
 
@@ -31,7 +31,7 @@ pub(crate) fn user_object(object: &DynamicObject) -> UserObject {
         name: object.name_any(),
         uid: object.uid().unwrap_or_default(),
         created,
-        spec: user.map(|user| user.spec),
+        spec: user.map(|user| user.spec).map_err(|error| unquoted(&error)),
     }
 }
 

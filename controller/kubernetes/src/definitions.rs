@@ -53,6 +53,7 @@ impl Kind {
         root["x-kubernetes-validations"] =
             json!([{"rule": "has(self.spec) || !has(oldSelf.spec)", "message": policy::NO_SPEC}]);
         policy::keep_unknown_fields(&mut root["properties"]["spec"]);
+        policy::never_quote_a_password(&mut root["properties"]["spec"]);
         let admission = policy::admission(&self.resource().plural, &root["properties"]["spec"]);
         std::iter::once(definition).chain(admission).collect()
     }

@@ -5,10 +5,21 @@
 
 use serde_json::{Value, json};
 use tenure_controller::catalog::resource::{GROUP, VERSION};
+use tenure_controller::users::INLINE_PASSWORD;
 
 /// The server drops whatever is under `metadata` and does not belong there, before anything can see it.
 pub(crate) const NO_SPEC: &str =
     "spec is missing: see whether it is indented under metadata. For the defaults, write spec: {}";
+
+/// Where a KafkaUser's spec has `authentication.password`.
+const PASSWORD: &str = "/properties/authentication/properties/password";
+
+/// A server-side apply quotes any value of the wrong type. So `password` has no type, and the policy refuses text there.
+pub(crate) fn never_quote_a_password(spec: &mut Value) {
+    if let Some(Value::Object(password)) = spec.pointer_mut(PASSWORD) {
+        password.remove("type");
+    }
+}
 
 /// Makes every object in `schema` that has fields keep those that it does not know.
 pub(crate) fn keep_unknown_fields(schema: &mut Value) {
@@ -27,7 +38,7 @@ pub(crate) fn admission(plural: &str, spec: &Value) -> [Value; 2] {
     let root = json!({"properties": {"apiVersion": {}, "kind": {}, "metadata": {}, "spec": spec, "status": {}}});
     let object = |kind: &str, spec: Value| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
     let resources = json!({"apiGroups": [GROUP], "apiVersions": [VERSION], "resources": [plural], "operations": ["CREATE", "UPDATE"]});
-    let policy = json!({
+    let mut policy = json!({
         "matchConstraints": {"resourceRules": [resources]},
         // An object that was stored without the policy can still lose its finalizers.
         "matchConditions": [{"name": "not-being-deleted", "expression": "!has(object.metadata.deletionTimestamp)"}],
@@ -37,6 +48,12 @@ pub(crate) fn admission(plural: &str, spec: &Value) -> [Value; 2] {
             {"expression": "has(object.spec) || (oldObject != null && !has(oldObject.spec))", "message": NO_SPEC},
         ],
     });
+    if let (Some(_), Some(validations)) = (spec.pointer(PASSWORD), policy["validations"].as_array_mut()) {
+        let expression = "!has(object.spec) || !has(object.spec.authentication) || object.spec.authentication == null \
+            || !has(object.spec.authentication.password) || object.spec.authentication.password == null \
+            || type(object.spec.authentication.password) == map";
+        validations.insert(0, json!({"expression": expression, "message": format!("spec.{INLINE_PASSWORD}")}));
+    }
     [
         object("ValidatingAdmissionPolicy", policy),
         object("ValidatingAdmissionPolicyBinding", json!({"policyName": name, "validationActions": ["Deny"]})),
@@ -56,7 +73,8 @@ fn unknown_fields(schema: &Value, value: &str, path: &str) -> Vec<String> {
     let nested = fields.iter().filter_map(|(field, schema)| {
         let inner = format!("{value}.{field}");
         let found = unknown_fields(schema, &inner, &format!("{path}{field}.")).join(" + ");
-        (!found.is_empty()).then(|| format!("(has({inner}) && {inner} != null ? {found} : '')"))
+        (!found.is_empty())
+            .then(|| format!("(has({inner}) && (type({inner}) == map || type({inner}) == list) ? {found} : '')"))
     });
     std::iter::once(own).chain(nested).collect()
 }

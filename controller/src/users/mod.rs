@@ -19,6 +19,7 @@ pub use reconcile::{Memory, Outcome, Reconciler};
 pub use recorded::recorded;
 pub(crate) use secrets::FileSecrets;
 pub use secrets::{PASSWORD_KEY, Secrets};
-pub use spec::{AuthenticationKind, SecretMetadata, UserSpec};
+pub use spec::{AuthenticationKind, INLINE_PASSWORD, SecretMetadata, UserSpec};
 pub use status::{UserObject, UserStatus};
+pub(crate) use unquoted::field_name;
 pub use unquoted::unquoted;

@@ -15,6 +15,9 @@ use super::scram::Verifier;
 use super::secrets::PASSWORD_KEY;
 use super::unquoted;
 
+pub const INLINE_PASSWORD: &str = "authentication.password cannot hold a password: put the password in a Secret, and \
+    give its name and key in password.valueFrom.secretKeyRef";
+
 /// A Kafka user: how it logs in, and what it may do.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -164,8 +167,7 @@ fn authentication<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<A
     let value = Value::deserialize(deserializer)?;
     let password = &value["password"];
     if !password.is_null() && !password["valueFrom"]["secretKeyRef"].is_object() {
-        let cure = "put the password in a Secret, and give its name and key in password.valueFrom.secretKeyRef";
-        return Err(D::Error::custom(format!("authentication.password cannot hold a password: {cure}")));
+        return Err(D::Error::custom(INLINE_PASSWORD));
     }
     Option::deserialize(&value).map_err(|error| D::Error::custom(format!("in authentication, {}", unquoted(&error))))
 }

@@ -11,13 +11,19 @@ pub fn unquoted(error: &dyn std::fmt::Display) -> String {
             return format!("{place}{lead}{kind}, expected {expected}");
         }
     }
-    // Without a space after the colon, YAML takes `password:VALUE` for the name of a field.
-    let field =
-        error.split_once("unknown field `").and_then(|(place, rest)| Some((place, rest.rsplit_once("`, expected ")?)));
-    if let Some((place, (field, expected))) = field
-        && let Some(end) = field.find([':', '=', ' '])
+    if let Some((_, rest)) = error.strip_prefix("non-finite float `").and_then(|rest| rest.rsplit_once('`')) {
+        let place = rest.find(" at line").map_or("", |at| &rest[at..]);
+        return format!("a value reads as a number that is too large{place}: put it in quotes");
+    }
+    if let Some((place, rest)) = error.split_once("unknown field `")
+        && let Some((field, expected)) = rest.rsplit_once("`, expected ")
     {
-        return format!("{place}unknown field `{}…`, expected {expected}", &field[..=end]);
+        return format!("{place}unknown field `{}`, expected {expected}", field_name(field));
     }
     error
+}
+
+/// Without a space after the colon, YAML takes all of `password:VALUE` for the name of a field.
+pub(crate) fn field_name(key: &str) -> String {
+    key.find([':', '=', ' ']).map_or_else(|| key.to_owned(), |end| format!("{}…", &key[..=end]))
 }

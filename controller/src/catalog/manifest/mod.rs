@@ -13,7 +13,7 @@ use super::contents::stamp;
 use super::resource::{API_VERSION, names_for};
 use super::{CatalogError, FileCatalog};
 use crate::topics::{self, KafkaTopic, Rules, Verdict};
-use crate::users::{FileSecrets, Secrets};
+use crate::users::{FileSecrets, Secrets, unquoted};
 
 const MANAGER: &str = "tenure-apply";
 
@@ -47,7 +47,7 @@ impl Manifest {
             budget: serde_saphyr::budget! { max_documents: most, max_nodes: most, max_events: most },
         };
         let documents: Vec<Value> =
-            serde_saphyr::from_multiple_with_options(text, options).map_err(|error| error.to_string())?;
+            serde_saphyr::from_multiple_with_options(text, options).map_err(|error| unquoted(&error))?;
         let items = documents.iter().filter(|document| !document.is_null()).flat_map(|document| {
             let list = document["items"].as_array().filter(|_| document["kind"] == "List");
             list.map_or(std::slice::from_ref(document), Vec::as_slice)

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use crate::catalog::resource::{API_VERSION, Metadata, Resource, is_object_name};
 use crate::topics::TopicSpec;
-use crate::users::UserSpec;
+use crate::users::{UserSpec, field_name, unquoted};
 
 /// Those that Kubernetes knows, so that an exported object can be applied as it is.
 const METADATA: &[&str] = &[
@@ -61,7 +61,7 @@ fn field<T: DeserializeOwned + Default>(parent: &Value, name: &str) -> Result<T,
 
 fn only(object: &Value, place: &str, known: &[&str]) -> Result<(), String> {
     match object.as_object().into_iter().flat_map(Map::keys).find(|key| !known.contains(&key.as_str())) {
-        Some(key) => Err(format!("{place} has no field {key:?}: it has {}", known.join(", "))),
+        Some(key) => Err(format!("{place} has no field {:?}: it has {}", field_name(key), known.join(", "))),
         None => Ok(()),
     }
 }
@@ -91,14 +91,19 @@ fn secret_data(document: &Value) -> Result<BTreeMap<String, Vec<u8>>, String> {
     for section in ["data", "stringData"] {
         let entries: Map<_, _> = field(document, section).map_err(|_| format!("{section} must be a mapping"))?;
         for (key, value) in entries {
+            // YAML takes a stray part of a value for a key that has none.
+            if value.is_null() {
+                return Err(format!("{section}: a key has no value: write each as key: \"value\""));
+            }
+            if key.starts_with('.') || key.parse::<tenure_journal::ids::TopicName>().is_err() {
+                let key = field_name(&key);
+                return Err(format!("{section}: {key:?} is not a valid key: use letters, digits, '.', '_' or '-'"));
+            }
             let text = value.as_str().ok_or_else(|| format!("{section}: put the value of {key:?} in quotes"))?;
             let bytes = match section {
                 "data" => BASE64_STANDARD.decode(text.trim()).map_err(|_| format!("data: {key:?} is not base64"))?,
                 _ => text.into(),
             };
-            if key.starts_with('.') || key.parse::<tenure_journal::ids::TopicName>().is_err() {
-                return Err(format!("{section}: {key:?} is not a valid key: use letters, digits, '.', '_' or '-'"));
-            }
             data.insert(key, bytes);
         }
     }
@@ -133,7 +138,7 @@ impl Object {
         }
         let body = match kind.as_str() {
             "KafkaTopic" => Self::topic(&document["spec"]).map(Body::Topic),
-            "KafkaUser" => field(document, "spec").map(Body::User),
+            "KafkaUser" => field(document, "spec").map(Body::User).map_err(|error| unquoted(&error)),
             _ => secret_data(document).map(Body::Secret),
         };
         let named = |error| format!("{kind} {name}: {error}");
