@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use jiff::fmt::serde::unsigned_duration::friendly::compact::required as friendly;
 use serde::Deserialize;
-use tenure_controller::users::unquoted;
-use tenure_controller::{Timeouts, topics};
+use tenure_catalog::topics;
+use tenure_catalog::users::unquoted;
+use tenure_controller::Timeouts;
 
 use crate::start::StartError;
 use crate::{api, groups, partition, security};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tenure_controller::catalog::Catalog;
+use tenure_catalog::Catalog;
 use tenure_controller::clock::Clock;
 use tenure_controller::{Plane, Report};
 use tenure_journal::Layout;

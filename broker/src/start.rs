@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tenure_controller::catalog::FileCatalog;
+use tenure_catalog::embedded::FileCatalog;
 use tenure_controller::clock::SystemClock;
 use tenure_controller::heartbeat::{self, GrpcNetwork, Secret};
 use tenure_controller::landmark::WrongVolume;
@@ -290,6 +290,6 @@ fn embedded(volume: &Arc<dyn Volume>, layout: &Layout, config: &Config) -> Platf
         lease: Arc::new(FileLease::new(volume.clone(), layout)),
         catalog: Arc::new(FileCatalog::new(volume.clone(), layout.clone())),
         peers: Arc::new(NoPeers),
-        chore: Some(tenure_controller::catalog::reconcile::embedded(volume.clone(), layout.clone(), config.rules())),
+        chore: Some(Arc::new(tenure_catalog::embedded::reconciler(volume.clone(), layout.clone(), config.rules()))),
     }
 }

@@ -1,14 +1,12 @@
 //! Who is controller, who is alive, and who leads what.
 //!
-//! This crate depends on `tenure-journal` alone among Tenure's. In reading order:
+//! This crate depends on `tenure-journal` and `tenure-catalog` alone among Tenure's. In reading order:
 //!
-//! - [`lease`], [`catalog`] and [`peers`]: what a platform provides.
-//! - `election`, [`liveness`], [`placement`], [`topics`] and `core`: the decisions, with no clock of their own.
+//! - [`lease`] and [`peers`]: what a platform provides.
+//! - `election`, [`liveness`], [`placement`] and `core`: the decisions, with no clock of their own.
 //! - [`presence`] and [`landmark`]: whether a broker is on the cluster's volume. [`steady`]: what time it is.
 //! - [`Plane`]: the workers that run them in each broker. [`message`] and [`heartbeat`]: how brokers talk.
-//! - [`users`]: KafkaUser, and the files that come from it. [`turn`]: how such files are replaced.
 
-pub mod catalog;
 pub mod clock;
 mod core;
 mod election;
@@ -24,9 +22,6 @@ mod plane;
 pub mod presence;
 pub mod steady;
 mod timeouts;
-pub mod topics;
-pub mod turn;
-pub mod users;
 
 pub use crate::core::plan;
 pub use file_lease::FileLease;

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::net::Shutdown;
 
 use kafka_protocol::messages::ApiKey;
-use tenure_controller::topics::config::KEYS;
+use tenure_catalog::topics::config::KEYS;
 
 use super::client::Client;
 use super::{metric, refused, tour};

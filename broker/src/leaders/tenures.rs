@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use tenure_catalog::topics::config;
 use tenure_controller::Report;
-use tenure_controller::topics::config;
 use tenure_journal::LogError;
 use tenure_journal::ids::{LeaderEpoch, LogId, NodeId, Offset};
 use tenure_journal::state::ClusterState;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
-use tenure_controller::topics::config::Settings;
+use tenure_catalog::topics::config::Settings;
 use tenure_journal::LogError;
 use tenure_journal::fenced::Claimant;
 use tenure_journal::ids::{LeaderEpoch, LogId, Offset, PartitionId};

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tenure_controller::topics::config::{self, Settings};
+use tenure_catalog::topics::config::{self, Settings};
 use tenure_journal::{During, LogError};
 
 use super::leader::{Closed, Partition};

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use tenure_controller::users::acl::{Acl, CLUSTER_NAME, Operation, Pattern, Permission, ResourceKind, WILDCARD};
-use tenure_controller::users::files::{self, Acls};
+use tenure_catalog::users::acl::{Acl, CLUSTER_NAME, Operation, Pattern, Permission, ResourceKind, WILDCARD};
+use tenure_catalog::users::files::{self, Acls};
 
 use super::Session;
 

@@ -23,8 +23,8 @@ use std::time::Duration;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
-use tenure_controller::users::acl::ResourceKind;
-use tenure_controller::users::files;
+use tenure_catalog::users::acl::ResourceKind;
+use tenure_catalog::users::files;
 use tenure_journal::ids::BrokerName;
 
 pub(crate) use authorizer::Resource;
@@ -32,7 +32,7 @@ pub(crate) use config::{Config, ConfigError, ListenerConfig};
 pub(crate) use listener::Listener;
 pub(crate) use login::{Admitted, admit};
 pub(crate) use session::{Ending, Session};
-pub(crate) use tenure_controller::users::acl::Operation;
+pub(crate) use tenure_catalog::users::acl::Operation;
 
 use crate::api::Api;
 use crate::node::Node;

@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use tenure_controller::users::decoy::Decoys;
-use tenure_controller::users::files::{self, Credential, Credentials};
-use tenure_controller::users::scram::Verifier;
+use tenure_catalog::users::decoy::Decoys;
+use tenure_catalog::users::files::{self, Credential, Credentials};
+use tenure_catalog::users::scram::Verifier;
 
 pub(super) struct Passwords {
     decoys: Decoys,

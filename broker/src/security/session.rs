@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use tenure_controller::users::scram::Verifier;
+use tenure_catalog::users::scram::Verifier;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 

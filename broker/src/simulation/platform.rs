@@ -4,9 +4,10 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tenure_controller::catalog::{Catalog, CatalogError, Deletion, NewTopic, TopicEdit, TopicListing, TopicObject};
+use tenure_catalog::topics::{Deletion, NewTopic, TopicEdit, TopicListing, TopicObject};
+use tenure_catalog::users::{UserObject, UserSpec};
+use tenure_catalog::{Catalog, CatalogError};
 use tenure_controller::lease::{Lease, LeaseRecord, LeaseStore, LeaseUnavailable, LeaseVersion};
-use tenure_controller::users::{UserObject, UserSpec};
 use tenure_journal::decision::{Origin, Revision};
 use tenure_journal::ids::ControllerEpoch;
 use tenure_journal::sim::{self, chance, millis, pick};

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tenure_catalog::topics;
 use tenure_controller::clock::{Bell, Clock, Moment, Worker};
 use tenure_controller::message::Network;
 use tenure_controller::peers::NoPeers;
 use tenure_controller::steady::SteadyClock;
-use tenure_controller::{FileLease, Plane, Platform, Settings, Standing, Timeouts, topics};
+use tenure_controller::{FileLease, Plane, Platform, Settings, Standing, Timeouts};
 use tenure_journal::decision::Registration;
 use tenure_journal::fenced::Claimant;
 use tenure_journal::ids::{FormatVersion, Incarnation, LeaderEpoch, LogId, Offset, WallTime};

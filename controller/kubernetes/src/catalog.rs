@@ -8,10 +8,10 @@ use kube::{Api, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use tenure_controller::catalog::resource::{Resource, names_for};
-use tenure_controller::catalog::{BROKER_MANAGER, Catalog, CatalogError, KafkaUser, NewTopic, TopicEdit, TopicListing};
-use tenure_controller::topics::KafkaTopic;
-use tenure_controller::users::{UserObject, UserSpec, unquoted};
+use tenure_catalog::resource::{Resource, names_for};
+use tenure_catalog::topics::{KafkaTopic, NewTopic, TopicEdit, TopicListing};
+use tenure_catalog::users::{KafkaUser, UserObject, UserSpec, unquoted};
+use tenure_catalog::{BROKER_MANAGER, Catalog, CatalogError};
 use tenure_journal::decision::{Custody, Origin};
 use tenure_journal::state::Topic;
 

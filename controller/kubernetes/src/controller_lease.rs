@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::Patch;
 use kube::{Api, ResourceExt};
 use serde_json::json;
-use tenure_controller::catalog::BROKER_MANAGER;
+use tenure_catalog::BROKER_MANAGER;
 use tenure_controller::lease::{Holder, Landmark, Lease, LeaseRecord, LeaseStore, LeaseUnavailable, LeaseVersion};
 use tenure_journal::ids::{ControllerEpoch, Sequence, WallTime};
 

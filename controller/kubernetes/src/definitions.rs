@@ -5,9 +5,9 @@ use kube::core::schema::{OptionalEnum, StructuralSchemaRewriter};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
-use tenure_controller::catalog::resource::{GROUP, Status, VERSION};
-use tenure_controller::topics::{TopicSpec, TopicStatus};
-use tenure_controller::users::{UserSpec, UserStatus};
+use tenure_catalog::resource::{GROUP, Status, VERSION};
+use tenure_catalog::topics::{TopicSpec, TopicStatus};
+use tenure_catalog::users::{UserSpec, UserStatus};
 
 use crate::operator::{ClusterSpec, ClusterStatus};
 use crate::policy;

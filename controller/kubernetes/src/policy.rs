@@ -4,8 +4,8 @@
 //! policy, which sees what a schema's own rules cannot, names them.
 
 use serde_json::{Value, json};
-use tenure_controller::catalog::resource::{GROUP, VERSION};
-use tenure_controller::users::INLINE_PASSWORD;
+use tenure_catalog::resource::{GROUP, VERSION};
+use tenure_catalog::users::INLINE_PASSWORD;
 
 /// The server drops whatever is under `metadata` and does not belong there, before anything can see it.
 pub(crate) const NO_SPEC: &str =

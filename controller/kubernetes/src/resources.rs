@@ -8,8 +8,9 @@ use kube::{Api, Client, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tenure_controller::catalog::resource::{API_VERSION, GROUP, Metadata, Resource, Status, VERSION};
-use tenure_controller::catalog::{BROKER_MANAGER, Deletion};
+use tenure_catalog::BROKER_MANAGER;
+use tenure_catalog::resource::{API_VERSION, GROUP, Metadata, Resource, Status, VERSION};
+use tenure_catalog::topics::Deletion;
 
 use crate::connection::{answered, describe};
 use crate::watch::{self, Mirror, Mirrored, Witness};

@@ -6,9 +6,8 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{DynamicObject, ListParams};
 use kube::runtime::watcher;
 use kube::{Api, Client};
-use tenure_controller::catalog::resource::Resource;
-use tenure_controller::catalog::{Deletion, TopicListing};
-use tenure_controller::topics::{KafkaTopic, TopicSpec};
+use tenure_catalog::resource::Resource;
+use tenure_catalog::topics::{Deletion, KafkaTopic, TopicListing, TopicSpec};
 use tenure_journal::decision::Revision;
 
 use crate::connection::{answered, describe};

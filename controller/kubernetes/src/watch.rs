@@ -10,7 +10,7 @@ use futures::StreamExt;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
-use tenure_controller::catalog::Deletion;
+use tenure_catalog::topics::Deletion;
 use tokio::sync::watch;
 
 use crate::connection::describe;

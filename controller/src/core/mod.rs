@@ -9,19 +9,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use assign::Renewals;
+use tenure_catalog::topics::{self, TopicListing};
 use tenure_journal::decision::{Cause, Event, Evidence, Health, Reason, Succession};
 use tenure_journal::ids::*;
 use tenure_journal::state::ClusterState;
 use uuid::Uuid;
 
-use crate::catalog::TopicListing;
 use crate::clock::Moment;
 use crate::election::Mandate;
 use crate::liveness::Liveness;
 use crate::message::{Beat, Condition, Connection, Hello, Probe};
 use crate::timeouts::Timeouts;
-use crate::topics;
-use assign::Renewals;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Input {

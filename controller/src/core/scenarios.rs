@@ -1,9 +1,9 @@
 //! The core on virtual time. Each test gives inputs, and expects the decisions as text.
 
+use tenure_catalog::topics::TopicObject;
 use tenure_journal::decision::{Decision, Origin, Registration};
 
 use super::*;
-use crate::catalog::TopicObject;
 use crate::message::Report;
 
 struct Scene {

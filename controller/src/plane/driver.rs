@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tenure_catalog::topics::TopicListing;
 use tenure_journal::decision::{Cause, Event, Health, Resignation};
 use tenure_journal::fenced::{Claimant, Header};
 use tenure_journal::ids::{ControllerEpoch, Sequence, WallTime};
@@ -12,7 +13,6 @@ use tenure_journal::{Journal, LogError};
 
 use super::Plane;
 use super::housekeeper::Decided;
-use crate::catalog::TopicListing;
 use crate::clock::Clock;
 use crate::core::{Core, Draft, Input};
 use crate::election::Mandate;

@@ -18,6 +18,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tenure_catalog::Catalog;
+use tenure_catalog::topics;
 use tenure_journal::decision::Registration;
 use tenure_journal::ids::{BrokerName, ControllerEpoch, Incarnation, NodeId, Sequence};
 use tenure_journal::note::Note;
@@ -27,7 +29,6 @@ use tenure_journal::{Cursor, Layout};
 
 pub use self::purger::Mounter;
 pub use self::standing::{Exclusion, Standing};
-use crate::catalog::Catalog;
 use crate::clock::{Bell, Clock, Worker};
 use crate::core::Input;
 use crate::election::Mandate;
@@ -40,7 +41,6 @@ use crate::peers::Peers;
 use crate::presence::Presence;
 use crate::steady::SteadyClock;
 use crate::timeouts::Timeouts;
-use crate::topics;
 
 /// Inputs that may wait for the driver. Past this, beats are dropped; their reports are repeated.
 const MAX_INPUTS: usize = 16_384;

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tenure_catalog::topics::reconcile::CONFIG_FILE;
 use tenure_journal::ids::{TopicId, VolumeName};
 use tenure_journal::note::Note;
 use tenure_journal::state::{ClusterState, Topic};
@@ -14,7 +15,6 @@ use tenure_journal::volume::Volume;
 use tenure_journal::{During, Layout, LogError, fenced};
 
 use super::Plane;
-use crate::catalog::reconcile::CONFIG_FILE;
 use crate::core::Input;
 
 const RETRY: Duration = Duration::from_secs(1);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use tenure_controller::topics::{annotation, custody_in_words};
+use tenure_catalog::topics::{annotation, custody_in_words};
 use tenure_journal::decision::*;
 use tenure_journal::ids::{LogId, Sequence, TopicId, WallTime};
 use tenure_journal::note::Subject;

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use anyhow::Context;
-use tenure_controller::catalog::FileCatalog;
+use tenure_catalog::embedded::FileCatalog;
 
 use super::apply::{Manifests, journalled, say};
 

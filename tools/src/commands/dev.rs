@@ -10,7 +10,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
-use tenure_controller::catalog::{Catalog, CatalogError, FileCatalog, NewTopic};
+use tenure_catalog::embedded::FileCatalog;
+use tenure_catalog::topics::NewTopic;
+use tenure_catalog::{Catalog, CatalogError};
 use tenure_journal::decision::Health;
 use tenure_journal::ids::{NodeId, TopicName};
 use tenure_journal::state::{ClusterState, Service};

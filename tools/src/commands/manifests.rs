@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use tenure_controller::catalog::Manifest;
+use tenure_catalog::embedded::Manifest;
 use tenure_journal::Layout;
 use tenure_journal::decision::Custody;
 use tenure_journal::volume::RealVolume;

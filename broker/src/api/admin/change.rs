@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 use parking_lot::Mutex;
-use tenure_controller::catalog::{Catalog, CatalogError, NewTopic, TopicEdit};
-use tenure_controller::topics::annotation;
+use tenure_catalog::topics::{NewTopic, TopicEdit, annotation};
+use tenure_catalog::{Catalog, CatalogError};
 use tenure_journal::decision::{Custody, Origin};
 use tenure_journal::ids::TopicName;
 use tenure_journal::state::{ClusterState, Topic};

@@ -13,8 +13,8 @@ use kafka_protocol::messages::{
     CreatePartitionsRequest, CreatePartitionsResponse, CreateTopicsRequest, CreateTopicsResponse, DeleteTopicsRequest,
     DeleteTopicsResponse,
 };
-use tenure_controller::catalog::{NewTopic, TopicEdit};
-use tenure_controller::topics::config::KEYS;
+use tenure_catalog::topics::config::KEYS;
+use tenure_catalog::topics::{NewTopic, TopicEdit};
 use tenure_journal::decision::TopicConfig;
 use tenure_journal::ids::{TopicId, TopicName};
 use tenure_journal::state::{ClusterState, Topic};

@@ -15,7 +15,7 @@ use kafka_protocol::messages::describe_log_dirs_response::{
 use kafka_protocol::messages::{
     AlterReplicaLogDirsRequest, AlterReplicaLogDirsResponse, DescribeLogDirsRequest, DescribeLogDirsResponse, TopicName,
 };
-use tenure_controller::catalog::TopicEdit;
+use tenure_catalog::topics::TopicEdit;
 use tenure_journal::ids::{PartitionId, VolumeName};
 use tenure_journal::state::ClusterState;
 use tokio::time::Instant;

@@ -10,7 +10,7 @@ use kafka_protocol::messages::produce_response::{
     LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
 };
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
-use tenure_controller::topics::config::{Settings, TimestampType};
+use tenure_catalog::topics::config::{Settings, TimestampType};
 use tenure_journal::fenced::MAX_PAYLOAD_LEN;
 
 use super::false_starts::Attempt;

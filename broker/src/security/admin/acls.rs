@@ -12,7 +12,7 @@ use kafka_protocol::messages::{
     CreateAclsRequest, CreateAclsResponse, DeleteAclsRequest, DeleteAclsResponse, DescribeAclsRequest,
     DescribeAclsResponse,
 };
-use tenure_controller::users::acl::{Acl, Pattern, Permission, ResourceKind};
+use tenure_catalog::users::acl::{Acl, Pattern, Permission, ResourceKind};
 
 use super::edit::{Change, Edit, Users};
 use crate::api::{Context, Failure, Outcome, require, status, text};

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use kafka_protocol::ResponseError;
-use tenure_controller::catalog::resource::names_for;
-use tenure_controller::catalog::{Catalog, CatalogError};
-use tenure_controller::users::acl::{Acl, Permission};
-use tenure_controller::users::scram::Verifier;
-use tenure_controller::users::{AuthenticationKind, UserObject, UserSpec};
+use tenure_catalog::resource::names_for;
+use tenure_catalog::users::acl::{Acl, Permission};
+use tenure_catalog::users::scram::Verifier;
+use tenure_catalog::users::{AuthenticationKind, UserObject, UserSpec};
+use tenure_catalog::{Catalog, CatalogError};
 
 use crate::api::{Context, Failure, Outcome, call_catalog};
 use crate::security::{Shared, refresh_acls, refresh_passwords};

@@ -11,8 +11,8 @@ use kafka_protocol::messages::{
     AlterUserScramCredentialsRequest, AlterUserScramCredentialsResponse, DescribeUserScramCredentialsRequest,
     DescribeUserScramCredentialsResponse,
 };
-use tenure_controller::users::acl::WILDCARD;
-use tenure_controller::users::scram::Verifier;
+use tenure_catalog::users::acl::WILDCARD;
+use tenure_catalog::users::scram::Verifier;
 
 use super::edit::{Change, Edit, Users};
 use crate::api::{Context, Failure, Outcome, require, status, text};

@@ -9,7 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
-use tenure_controller::catalog::resource::is_object_name;
+use tenure_catalog::resource::is_object_name;
 
 use crate::connection::{Connection, describe};
 use crate::controller_lease;

@@ -10,7 +10,7 @@ use kube::{Api, Client, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tenure_controller::catalog::resource::{API_VERSION, Metadata, Resource, is_object_name};
+use tenure_catalog::resource::{API_VERSION, Metadata, Resource, is_object_name};
 
 use crate::connection::{answered, describe};
 use crate::resources::{self, Kind, OPERATOR_MANAGER};

@@ -9,7 +9,7 @@ mod users;
 use std::io;
 use std::sync::Arc;
 
-use tenure_controller::topics::Rules;
+use tenure_catalog::topics::Rules;
 use tenure_journal::Layout;
 use tenure_journal::volume::Volume;
 use tokio::signal::unix::{SignalKind, signal};

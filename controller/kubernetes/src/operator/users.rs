@@ -12,9 +12,10 @@ use kube::api::{DeleteParams, DynamicObject, ListParams, ObjectMeta, Patch, Prec
 use kube::runtime::watcher;
 use kube::{Api, Resource, ResourceExt};
 use serde_json::json;
-use tenure_controller::catalog::KafkaUser;
-use tenure_controller::catalog::resource::{GROUP, is_object_name};
-use tenure_controller::users::{Memory, Outcome, PASSWORD_KEY, Reconciler, Secrets, UserObject, UserSpec, UserStatus};
+use tenure_catalog::resource::{GROUP, is_object_name};
+use tenure_catalog::users::{
+    KafkaUser, Memory, Outcome, PASSWORD_KEY, Reconciler, Secrets, UserObject, UserSpec, UserStatus,
+};
 use tenure_journal::Layout;
 use tenure_journal::volume::Volume;
 

@@ -1,6 +1,6 @@
 //! The events that lead from the journal's intact part to a cluster that can run on what the volume holds.
 
-use tenure_controller::topics::Rules;
+use tenure_catalog::topics::Rules;
 use tenure_journal::decision::{Event, Reason, Registration};
 use tenure_journal::ids::{FormatVersion, LeaderEpoch, LogId, SlotId, TopicId, TopicName, WallTime};
 use tenure_journal::state::{ClusterState, Leadership};

@@ -7,8 +7,8 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::incremental_alter_configs_request::AlterableConfig;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::StrBytes;
-use tenure_controller::catalog::TopicEdit;
-use tenure_controller::topics::config::{self, ConfigError, KEYS, Key, Values};
+use tenure_catalog::topics::TopicEdit;
+use tenure_catalog::topics::config::{self, ConfigError, KEYS, Key, Values};
 use tenure_journal::decision::TopicConfig;
 use tenure_journal::state::{ClusterState, Topic};
 

@@ -9,7 +9,7 @@ use kafka_protocol::messages::describe_configs_response::{
 };
 use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 use kafka_protocol::protocol::StrBytes;
-use tenure_controller::topics::config::{self, KEYS, Key, Values};
+use tenure_catalog::topics::config::{self, KEYS, Key, Values};
 use tenure_journal::decision::TopicConfig;
 use tenure_journal::state::ClusterState;
 

@@ -8,10 +8,11 @@ use tenure_journal::decision::Custody;
 use tenure_journal::state::{ClusterState, Topic};
 
 use super::contents::Contents;
-use super::resource::names_for;
-use super::{CatalogError, FileCatalog, KafkaUser};
+use super::file::FileCatalog;
+use crate::CatalogError;
+use crate::resource::names_for;
 use crate::topics::{self, KafkaTopic, Survey};
-use crate::users::{self, UserObject};
+use crate::users::{self, KafkaUser, UserObject};
 
 const MANAGER: &str = "tenure-rebuild";
 

@@ -67,7 +67,7 @@ pub(crate) struct Condition {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     reason: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub(super) message: String,
+    pub(crate) message: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     last_transition_time: String,
 }

@@ -2,8 +2,9 @@
 
 use tenure_journal::LogError;
 
-use crate::catalog::{BROKER_MANAGER, Catalog, CatalogError, FileCatalog, KafkaUser};
-use crate::users::{FileSecrets, Memory, Reconciler, UserObject};
+use crate::embedded::FileCatalog;
+use crate::users::{FileSecrets, KafkaUser, Memory, Reconciler, UserObject};
+use crate::{BROKER_MANAGER, Catalog, CatalogError};
 
 /// `users` is all that the catalog held when it was last read. Returns those whose status has changed.
 pub(super) fn reconcile<'a>(

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tenure_journal::decision::Custody;
 use tenure_journal::state::{ClusterState, Topic};
 
-use crate::catalog::{Deletion, TopicListing, TopicObject};
+use super::{Deletion, TopicListing, TopicObject};
 
 /// So many topics do not vanish at once on purpose, nor do so few if they are half of all.
 const MANY: usize = 10;

@@ -10,11 +10,10 @@ use tenure_journal::state::{ClusterState, Topic};
 use tenure_journal::volume::{Access, Volume};
 use tenure_journal::{During, Layout, LogError};
 
-use crate::catalog::TopicListing;
-use crate::topics::{self, KafkaTopic, Rules, Verdict, annotation};
+use crate::topics::{self, KafkaTopic, Rules, TopicListing, Verdict, annotation};
 
 /// In each topic's folder, for people who look there. Nothing in Tenure reads it.
-pub(crate) const CONFIG_FILE: &str = ".config.json";
+pub const CONFIG_FILE: &str = ".config.json";
 
 /// Gives each KafkaTopic its folders, its status and the annotation by which a copy of it would adopt its data.
 pub struct Topics {

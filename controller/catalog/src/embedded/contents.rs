@@ -8,9 +8,10 @@ use tenure_journal::state::ClusterState;
 use tenure_journal::volume::Volume;
 use uuid::Uuid;
 
-use super::resource::Resource;
-use super::{CatalogError, Deletion, KafkaUser, Ledger, TopicListing};
-use crate::topics::KafkaTopic;
+use crate::CatalogError;
+use crate::resource::Resource;
+use crate::topics::{Deletion, KafkaTopic, Ledger, TopicListing};
+use crate::users::KafkaUser;
 
 const REVISIONS_KEPT: usize = 32;
 

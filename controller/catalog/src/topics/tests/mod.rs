@@ -4,7 +4,7 @@ use tenure_journal::ids::{ControllerEpoch, NodeId, PartitionIndex};
 use uuid::Uuid;
 
 use super::*;
-use crate::catalog::{Deletion, TopicObject};
+use crate::topics::{Deletion, TopicObject};
 
 mod accidents;
 
@@ -225,7 +225,7 @@ fn any_catalog_comes_to_rest_without_breaking_an_invariant() {
 #[test]
 fn every_topic_name_has_an_object_name_of_its_own() {
     let topics = ["orders", "Orders", "Orders_v2", "orders-v2", "_", "-a.", "a..b", &"X".repeat(249)];
-    let names: Vec<_> = topics.iter().map(|topic| crate::catalog::resource::names_for(topic)).collect();
+    let names: Vec<_> = topics.iter().map(|topic| crate::resource::names_for(topic)).collect();
     assert_eq!(names.iter().map(Vec::len).collect::<Vec<_>>(), [2, 1, 1, 2, 1, 1, 1, 1]);
     assert_eq!(names.concat().into_iter().collect::<std::collections::BTreeSet<_>>().len(), 10);
 }

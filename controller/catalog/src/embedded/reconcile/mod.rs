@@ -1,5 +1,7 @@
 //! The embedded platform has no operator, so the controller reconciles topics and users.
 
+mod users;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -9,32 +11,32 @@ use tenure_journal::ids::Sequence;
 use tenure_journal::state::ClusterState;
 use tenure_journal::volume::Volume;
 
-use super::Topics;
-use crate::Chore;
-use crate::catalog::contents::Contents;
-use crate::catalog::file::Seen;
-use crate::catalog::resource::Resource;
-use crate::catalog::{CatalogError, FileCatalog};
+use super::contents::Contents;
+use super::file::Seen;
+use crate::CatalogError;
+use crate::embedded::FileCatalog;
+use crate::resource::Resource;
 use crate::topics::Rules;
-use crate::users;
+use crate::topics::reconcile::Topics;
+use crate::users::Memory;
 
 /// The operator's work against the embedded catalog, for the controller to do.
-pub fn embedded(volume: Arc<dyn Volume>, layout: Layout, rules: Rules) -> Chore {
+pub fn reconciler(volume: Arc<dyn Volume>, layout: Layout, rules: Rules) -> impl Fn(&ClusterState) + Send + Sync {
     let work = Mutex::new((Embedded::new(volume, layout, rules), None));
-    Arc::new(move |state| {
+    move |state| {
         let (embedded, last_failure) = &mut *work.lock();
         let failure = embedded.run(state).err().map(|error| error.to_string());
         if let Some(error) = failure.as_ref().filter(|_| failure != *last_failure) {
             tracing::warn!(error, "cannot reconcile topics and users, and will try again");
         }
         *last_failure = failure;
-    })
+    }
 }
 
 struct Embedded {
     catalog: FileCatalog,
     topics: Topics,
-    users: users::Memory,
+    users: Memory,
     seen: Seen,
     contents: Contents,
     /// The state last reconciled with, and how many calls since have found nothing new.
@@ -49,7 +51,7 @@ impl Embedded {
         Self {
             catalog: FileCatalog::new(volume.clone(), layout.clone()),
             topics: Topics::new(volume, layout, rules),
-            users: users::Memory::default(),
+            users: Memory::default(),
             seen: Seen::default(),
             contents: Contents::default(),
             settled: None,
@@ -89,7 +91,7 @@ impl Embedded {
             return Ok(());
         }
         let contents = &self.contents;
-        let users = super::users::reconcile(&self.catalog, &mut self.users, contents.users.values())?;
+        let users = users::reconcile(&self.catalog, &mut self.users, contents.users.values())?;
         let topics = self.topics.reconcile(state, &contents.topics.values().collect::<Vec<_>>());
         if users.is_empty()
             && topics.updated.is_empty()

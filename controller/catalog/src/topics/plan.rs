@@ -13,7 +13,7 @@ use tenure_journal::state::{ClusterState, Topic};
 use super::absence::{self, Absence, Survey};
 use super::verdict::{Refusal, Verdict};
 use super::{Rules, config, retention};
-use crate::catalog::{TopicListing, TopicObject};
+use super::{TopicListing, TopicObject};
 
 /// An object's origin tells who wrote its spec. That is not who adopts, if the annotation was added to an object that
 /// held a namesake, or if the spec came from an admin request, of which none adopts.

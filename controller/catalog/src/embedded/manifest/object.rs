@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::catalog::resource::{API_VERSION, Metadata, Resource, is_object_name};
+use crate::resource::{API_VERSION, Metadata, Resource, is_object_name};
 use crate::topics::TopicSpec;
 use crate::users::{UserSpec, field_name, unquoted};
 

@@ -2,23 +2,25 @@
 
 mod absence;
 pub mod config;
+mod listing;
 mod plan;
+pub mod reconcile;
+mod request;
 mod retention;
 mod spec;
 mod verdict;
 
 use std::time::Duration;
 
+pub(crate) use absence::{Survey, has_had_resource};
+pub use listing::{Deletion, Ledger, TopicListing, TopicObject};
+pub use request::{NewTopic, TopicEdit};
+pub(crate) use retention::grace_warning;
+pub use spec::{KafkaTopic, TopicSpec, TopicStatus, annotation};
 use tenure_journal::decision::{Custody, Event};
 use tenure_journal::ids::{TopicId, WallTime};
 use tenure_journal::note::{Note, Subject};
 use tenure_journal::state::ClusterState;
-
-use crate::catalog::TopicListing;
-
-pub(crate) use absence::{Survey, has_had_resource};
-pub(crate) use retention::grace_warning;
-pub use spec::{KafkaTopic, TopicSpec, TopicStatus, annotation};
 pub use verdict::custody_in_words;
 pub(crate) use verdict::{Verdict, adoption_hint};
 
@@ -37,7 +39,7 @@ impl Default for Rules {
 }
 
 /// The events, in order, that make the journal say what the catalog says.
-pub(crate) fn decide(
+pub fn decide(
     state: &ClusterState,
     listing: &TopicListing,
     rules: &Rules,
@@ -64,7 +66,7 @@ pub(crate) fn decide(
 }
 
 /// What a listing shows about the catalog itself. A note also gets the listing's revision into the journal.
-pub(crate) fn notes(state: &ClusterState, listing: &TopicListing) -> Vec<Note> {
+pub fn notes(state: &ClusterState, listing: &TopicListing) -> Vec<Note> {
     let journalled = state.catalog();
     let is_behind = listing.is_behind(journalled);
     let is_news = |number: u64| number > journalled.number && !is_behind;

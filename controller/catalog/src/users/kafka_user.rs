@@ -1,8 +1,9 @@
 //! The KafkaUser resource, as a catalog holds it.
 
-use super::CatalogError;
-use super::resource::{Metadata, Resource, is_object_name};
-use crate::users::{UserObject, UserSpec, UserStatus};
+use super::spec::UserSpec;
+use super::status::{UserObject, UserStatus};
+use crate::CatalogError;
+use crate::resource::{Metadata, Resource, is_object_name};
 
 pub type KafkaUser = Resource<UserSpec, UserStatus>;
 
@@ -25,7 +26,7 @@ impl KafkaUser {
         }
     }
 
-    pub(super) fn object(&self) -> UserObject {
+    pub(crate) fn object(&self) -> UserObject {
         let created = self.metadata.creation_timestamp.unwrap_or_default().into();
         UserObject {
             name: self.metadata.name.clone(),

@@ -6,6 +6,7 @@
 pub mod acl;
 pub mod decoy;
 pub mod files;
+mod kafka_user;
 mod login;
 mod reconcile;
 mod recorded;
@@ -15,6 +16,7 @@ mod spec;
 mod status;
 mod unquoted;
 
+pub use kafka_user::KafkaUser;
 pub use reconcile::{Memory, Outcome, Reconciler};
 pub use recorded::recorded;
 pub(crate) use secrets::FileSecrets;

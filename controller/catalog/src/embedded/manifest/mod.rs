@@ -10,8 +10,9 @@ use tenure_journal::state::{ClusterState, Topic};
 
 use self::object::{Body, Object};
 use super::contents::stamp;
-use super::resource::{API_VERSION, names_for};
-use super::{CatalogError, FileCatalog};
+use super::file::FileCatalog;
+use crate::CatalogError;
+use crate::resource::{API_VERSION, names_for};
 use crate::topics::{self, KafkaTopic, Rules, Verdict};
 use crate::users::{FileSecrets, Secrets, unquoted};
 

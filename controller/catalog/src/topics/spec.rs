@@ -9,8 +9,8 @@ use tenure_journal::decision::{Custody, Origin};
 use tenure_journal::ids::PartitionIndex;
 use tenure_journal::state::Topic;
 
-use crate::catalog::resource::{Metadata, Resource, names_for};
-use crate::catalog::{Deletion, NewTopic, TopicEdit, TopicObject};
+use super::{Deletion, NewTopic, TopicEdit, TopicObject};
+use crate::resource::{Metadata, Resource, names_for};
 
 pub mod annotation {
     /// The topic that the resource holds, or is to adopt.

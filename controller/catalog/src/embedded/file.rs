@@ -13,9 +13,9 @@ use uuid::Uuid;
 
 use super::contents::Contents;
 use super::store::{Glance, Store, persistently};
-use super::{Catalog, CatalogError, KafkaUser, NewTopic, TopicEdit, TopicListing};
-use crate::topics::KafkaTopic;
-use crate::users::{self, UserObject, UserSpec};
+use crate::topics::{KafkaTopic, NewTopic, TopicEdit, TopicListing};
+use crate::users::{self, KafkaUser, UserObject, UserSpec};
+use crate::{BROKER_MANAGER, Catalog, CatalogError};
 
 const LOCK: &str = "catalog.lock";
 const POLL: Duration = Duration::from_millis(100);
@@ -151,7 +151,7 @@ impl Catalog for FileCatalog {
 
     fn create_topic(&self, new: &NewTopic, principal: &str) -> Result<(), CatalogError> {
         let name = &new.name;
-        self.edit(super::BROKER_MANAGER, |contents| {
+        self.edit(BROKER_MANAGER, |contents| {
             let claimed = contents.topics.values().any(|topic| topic.topic_name() == name.as_str());
             let free = contents.free_name(name.as_str());
             let resource = free.filter(|_| !claimed).ok_or_else(|| CatalogError::Exists(format!("topic {name}")))?;
@@ -162,11 +162,11 @@ impl Catalog for FileCatalog {
     }
 
     fn edit_topic(&self, topic: &Origin, edit: &TopicEdit, principal: &str) -> Result<(), CatalogError> {
-        self.edit(super::BROKER_MANAGER, |contents| contents.holder(topic).map(|found| found.edit(edit, principal)))
+        self.edit(BROKER_MANAGER, |contents| contents.holder(topic).map(|found| found.edit(edit, principal)))
     }
 
     fn delete_topic(&self, topic: &Origin, principal: &str) -> Result<(), CatalogError> {
-        self.edit(super::BROKER_MANAGER, |contents| {
+        self.edit(BROKER_MANAGER, |contents| {
             contents.holder(topic)?.sign_deletion(principal);
             contents.remove_topic(&topic.resource, false);
             Ok(())
@@ -177,7 +177,7 @@ impl Catalog for FileCatalog {
         let holds = |resource: &&KafkaTopic| {
             resource.metadata.uid == topic.origin.uid || resource.object().replaces.as_ref() == Some(&topic.origin.uid)
         };
-        self.edit(super::BROKER_MANAGER, |contents| {
+        self.edit(BROKER_MANAGER, |contents| {
             if !contents.topics.values().any(|resource| holds(&resource)) {
                 let name = contents.free_name(topic.name.as_str());
                 contents.topics.extend(name.map(|name| (name.clone(), KafkaTopic::replacing(name, topic))));
@@ -196,14 +196,14 @@ impl Catalog for FileCatalog {
 
     fn create_user(&self, name: &str, spec: &UserSpec, principal: &str) -> Result<(), CatalogError> {
         let user = KafkaUser::requested(name, spec, principal)?;
-        self.edit(super::BROKER_MANAGER, |contents| match contents.users.insert(name.into(), user.clone()) {
+        self.edit(BROKER_MANAGER, |contents| match contents.users.insert(name.into(), user.clone()) {
             Some(_) => Err(CatalogError::Exists(format!("KafkaUser {name}"))),
             None => Ok(()),
         })
     }
 
     fn edit_user(&self, name: &str, edit: &dyn Fn(&mut UserSpec), principal: &str) -> Result<(), CatalogError> {
-        self.edit(super::BROKER_MANAGER, |contents| {
+        self.edit(BROKER_MANAGER, |contents| {
             let user =
                 contents.users.get_mut(name).ok_or_else(|| CatalogError::Missing(format!("KafkaUser {name}")))?;
             user.edit(edit, principal);

@@ -1,0 +1,41 @@
+//! What a platform provides to keep topics and users in. Admin requests write here, never to the journal.
+
+use std::sync::Arc;
+
+use tenure_journal::decision::Origin;
+use tenure_journal::state::Topic;
+
+use crate::CatalogError;
+use crate::topics::{NewTopic, TopicEdit, TopicListing};
+use crate::users::{UserObject, UserSpec};
+
+/// The field manager of what admin requests write.
+pub const BROKER_MANAGER: &str = "tenure-broker";
+
+/// Calls block for a bounded time, and come from threads that run no async tasks. `principal` is who asked.
+pub trait Catalog: Send + Sync {
+    /// Delivers a listing that is no older than this call, then another after each change, until the returned guard
+    /// is dropped. Returns at once, and never gives up.
+    fn watch_topics(&self, deliver: Box<dyn Fn(Arc<TopicListing>) + Send + Sync>) -> Box<dyn Send>;
+
+    fn create_topic(&self, new: &NewTopic, principal: &str) -> Result<(), CatalogError>;
+
+    /// `topic` is the journal's record of the object that holds the topic.
+    fn edit_topic(&self, topic: &Origin, edit: &TopicEdit, principal: &str) -> Result<(), CatalogError>;
+
+    fn delete_topic(&self, topic: &Origin, principal: &str) -> Result<(), CatalogError>;
+
+    /// Gives a topic whose resource is missing or outdated one that says what the journal says, and returns it.
+    fn restore_topic(&self, topic: &Topic, _principal: &str) -> Result<Origin, CatalogError> {
+        Ok(topic.origin.clone())
+    }
+
+    /// Every KafkaUser, no older than this call.
+    fn users(&self) -> Result<Vec<UserObject>, CatalogError>;
+
+    /// `name` is the resource's, here and in `edit_user`.
+    fn create_user(&self, name: &str, spec: &UserSpec, principal: &str) -> Result<(), CatalogError>;
+
+    /// `edit` runs again if someone else wrote meanwhile.
+    fn edit_user(&self, name: &str, edit: &dyn Fn(&mut UserSpec), principal: &str) -> Result<(), CatalogError>;
+}
