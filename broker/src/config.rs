@@ -10,7 +10,7 @@ use tenure_catalog::users::unquoted;
 use tenure_controller::Timeouts;
 
 use crate::start::StartError;
-use crate::{api, groups, partition, security};
+use crate::{api, groups, partitions, security};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -18,7 +18,7 @@ pub struct Config {
     pub(crate) timeouts: Timeouts,
     topics: Topics,
     pub(crate) api: api::Config,
-    pub(crate) storage: partition::Config,
+    pub(crate) storage: partitions::Config,
     pub(crate) groups: groups::Config,
     pub(crate) security: security::Config,
     pub(crate) listeners: Vec<security::ListenerConfig>,

@@ -51,8 +51,8 @@ impl Probes {
         }
         // The state comes first: the load is then at least as new.
         let (state, load) = (node.state(), node.leaders.load());
-        let is_alive =
-            node.is_registered(&state) && state.brokers().get(&node.id).is_some_and(|row| row.health == Health::Alive);
+        let is_alive = node.is_registered(&state)
+            && state.brokers().get(&node.membership.id).is_some_and(|row| row.health == Health::Alive);
         let is_on_its_own = state.cluster().is_some()
             && !status.reaches_controller
             && self.started.elapsed() > node.config.timeouts.suspect;
@@ -78,9 +78,9 @@ async fn healthz(State(probes): State<Arc<Probes>>) -> impl IntoResponse {
         Condition::Draining => (StatusCode::OK, "draining", None),
         Condition::Unhealthy(why) => (StatusCode::SERVICE_UNAVAILABLE, "unhealthy", Some(why)),
     };
-    let led = state.topics().flat_map(|topic| &topic.partitions).filter(|led| led.leader == Some(node.id));
+    let led = state.topics().flat_map(|topic| &topic.partitions).filter(|led| led.leader == Some(node.membership.id));
     let body = serde_json::json!({
-        "name": node.name,
+        "name": node.membership.name,
         "status": condition,
         "problem": problem,
         "controller": state.term().map(|term| &term.name),

@@ -4,7 +4,7 @@
 //!
 //! - `start` wires a `node` together from its `config` and what `resume` finds, and `stop` drains it.
 //! - `follower` tails the journal, and `leaders` opens and closes what each new state calls for.
-//! - `api` serves requests from [`partition`] and `groups`, to those whom `security` admits.
+//! - `api` serves requests from `partitions` and `groups`, to those whom `security` admits.
 //! - `tripwires` keeps Metadata from naming a peer that has just crashed.
 //! - `vitals`, `metrics` and `http` say how it is doing.
 
@@ -14,9 +14,10 @@ mod follower;
 mod groups;
 mod http;
 mod leaders;
+mod membership;
 mod metrics;
 mod node;
-pub mod partition;
+mod partitions;
 mod resume;
 mod security;
 #[cfg(test)]

@@ -7,8 +7,6 @@ use tenure_catalog::Catalog;
 use tenure_controller::clock::Clock;
 use tenure_controller::{Plane, Report};
 use tenure_journal::Layout;
-use tenure_journal::decision::Registration;
-use tenure_journal::ids::{BrokerName, Incarnation, NodeId};
 use tenure_journal::state::ClusterState;
 use tenure_journal::volume::Volume;
 use tokio::sync::watch;
@@ -16,42 +14,39 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
 use crate::leaders::Leaders;
-use crate::{api, partition, security};
+use crate::membership::Membership;
+use crate::{api, partitions, security};
 
 pub(crate) struct Node {
-    pub name: BrokerName,
-    pub id: NodeId,
-    pub incarnation: Incarnation,
-    pub registration: Arc<Registration>,
+    pub membership: Arc<Membership>,
     pub config: Config,
     pub volume: Arc<dyn Volume>,
     pub layout: Layout,
     pub catalog: Arc<dyn Catalog>,
     pub plane: Arc<Plane>,
     pub clock: Arc<dyn Clock>,
-    pub state: watch::Sender<Arc<ClusterState>>,
     pub leaders: Leaders,
     pub tripwires: crate::tripwires::Tripwires,
     /// Cancelled once a drain is over.
     pub stopping: CancellationToken,
     pub api: api::Shared,
     pub security: security::Shared,
-    pub storage: partition::Shared,
+    pub storage: partitions::Shared,
 }
 
 impl Node {
     /// One immutable snapshot, for everything that must agree within an answer.
     pub(crate) fn state(&self) -> Arc<ClusterState> {
-        self.state.borrow().clone()
+        self.membership.state()
     }
 
     pub(crate) fn states(&self) -> watch::Receiver<Arc<ClusterState>> {
-        self.state.subscribe()
+        self.membership.states()
     }
 
     /// Whether the state came to satisfy `holds` in time.
-    pub(crate) async fn wait_for(&self, timeout: Duration, mut holds: impl FnMut(&ClusterState) -> bool) -> bool {
-        matches!(tokio::time::timeout(timeout, self.states().wait_for(|state| holds(state))).await, Ok(Ok(_)))
+    pub(crate) async fn wait_for(&self, timeout: Duration, holds: impl FnMut(&ClusterState) -> bool) -> bool {
+        self.membership.wait_for(timeout, holds).await
     }
 
     /// Runs blocking work off the async threads.
@@ -70,6 +65,6 @@ impl Node {
 
     /// Whether the journal has this very process under its name.
     pub(crate) fn is_registered(&self, state: &ClusterState) -> bool {
-        state.brokers().get(&self.id).is_some_and(|row| row.registration.incarnation == self.incarnation)
+        self.membership.is_registered(state)
     }
 }

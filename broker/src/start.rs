@@ -24,11 +24,12 @@ use tokio::runtime::{Builder, Runtime};
 use crate::config::Config;
 use crate::follower::{self, Follower};
 use crate::leaders::{self, Leaders};
+use crate::membership::Membership;
 use crate::metrics::Metrics;
 use crate::node::Node;
 use crate::upgrade::Upgrade;
 use crate::vitals::{Timed, Vitals};
-use crate::{api, http, partition, resume, security, stop, tripwires};
+use crate::{api, http, partitions, resume, security, stop, tripwires};
 
 #[non_exhaustive]
 pub struct Options {
@@ -184,7 +185,7 @@ pub fn run(options: Options) -> Result<(), StartError> {
         rules: config.rules(),
         volume: volume.clone(),
         layout: layout.clone(),
-        other_volumes: partition::mounter(config.storage.clone(), volume.clone(), layout.clone()),
+        other_volumes: partitions::mounter(config.storage.clone(), volume.clone(), layout.clone()),
         platform: platform.clone(),
         clock: clock.clone(),
         ailment: Box::new(move || ailments.ailment()),
@@ -213,10 +214,7 @@ pub fn run(options: Options) -> Result<(), StartError> {
         return may_run.map(drop);
     }
     let node = Arc::new(Node {
-        name: name.clone(),
-        id: name.node_id(),
-        incarnation: registration.incarnation,
-        registration,
+        membership: Arc::new(Membership::new(registration, state.clone())),
         config: config.clone(),
         volume,
         layout,
@@ -224,12 +222,11 @@ pub fn run(options: Options) -> Result<(), StartError> {
         leaders: Leaders::new(plane.clone()),
         plane: plane.clone(),
         clock,
-        state: tokio::sync::watch::Sender::new(state.clone()),
         tripwires: Default::default(),
         stopping: Default::default(),
         api: api::Shared::new(&config.api, &mut metrics.registry),
         security,
-        storage: partition::Shared::new(&config.storage),
+        storage: partitions::Shared::new(&config.storage),
     });
     node.leaders.follow(state);
 
@@ -240,7 +237,7 @@ pub fn run(options: Options) -> Result<(), StartError> {
     let on_state = Box::new(move |state: Arc<ClusterState>| {
         // Metadata must never name this broker for a partition that it would deny having.
         followed.leaders.follow(state.clone());
-        followed.state.send_replace(state);
+        followed.membership.publish(state);
     });
     let on_read = Box::new(move |outcome| vitals.journal_read(outcome));
     Follower { tailer, plane: plane.clone(), counts: metrics.counts.clone(), on_state, on_read }
@@ -250,13 +247,13 @@ pub fn run(options: Options) -> Result<(), StartError> {
         .inspect_err(|error| tracing::info!(%error, "no file notifications; pushes and polling will do"));
     plane.workers(&network).into_iter().try_for_each(|worker| worker.spawn())?;
 
-    let (kafka, http) = (&node.registration.endpoints, http_socket.local_addr()?);
+    let (kafka, http) = (&node.membership.registration.endpoints, http_socket.local_addr()?);
     let kafka = kafka.iter().map(|endpoint| join(&endpoint.host, endpoint.port)).collect::<Vec<_>>().join(",");
-    tracing::info!(%name, kafka, control = node.registration.control_address, %http, data = %options.data.display(), "started");
+    tracing::info!(%name, kafka, control = node.membership.registration.control_address, %http, data = %options.data.display(), "started");
     requests.spawn(leaders::run(node.clone()));
     requests.spawn(tripwires::run(node.clone()));
     requests.spawn(security::run(node.clone()));
-    requests.spawn(partition::run(node.clone()));
+    requests.spawn(partitions::run(node.clone()));
     let mut serving = requests.spawn(api::serve(node.clone(), sockets));
     let outcome = control.block_on(async {
         http_socket.set_nonblocking(true)?;

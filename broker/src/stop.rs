@@ -43,7 +43,9 @@ pub(crate) async fn wait(node: &Node, mut signals: Signals) -> Result<(), StartE
         loop {
             match node.plane.status() {
                 Status { standing: Standing::Excluded(why), .. } => return StartError::Excluded(why),
-                Status { twin: Some(address), .. } => return StartError::Twin { name: node.name.clone(), address },
+                Status { twin: Some(address), .. } => {
+                    return StartError::Twin { name: node.membership.name.clone(), address };
+                }
                 _ => tokio::time::sleep(node.config.timeouts.heartbeat / 2).await,
             }
         }
@@ -70,10 +72,12 @@ async fn until(holds: impl Fn() -> bool) {
 
 async fn drain(node: &Node) {
     let heartbeat = node.config.timeouts.heartbeat;
-    let has_heir = || node.state().brokers().iter().any(|(id, row)| *id != node.id && row.health == Health::Alive);
+    let has_heir =
+        || node.state().brokers().iter().any(|(id, row)| *id != node.membership.id && row.health == Health::Alive);
     let has_handed_over = || {
         let (state, load) = (node.state(), node.leaders.load());
-        load.partitions + load.slots == 0 && state.brokers().get(&node.id).is_none_or(|row| row.health != Health::Alive)
+        load.partitions + load.slots == 0
+            && state.brokers().get(&node.membership.id).is_none_or(|row| row.health != Health::Alive)
     };
     node.plane.drain();
     until(|| {

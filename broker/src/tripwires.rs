@@ -49,7 +49,7 @@ pub(crate) async fn run(node: Arc<Node>) {
     let (mut states, mut tasks) = (node.states(), BTreeMap::new());
     loop {
         let state = states.borrow_and_update().clone();
-        let peers = living(&state).filter(|peer| peer.incarnation != node.incarnation);
+        let peers = living(&state).filter(|peer| peer.incarnation != node.membership.incarnation);
         let peers: BTreeMap<_, _> = peers.map(|peer| (peer.incarnation, peer)).collect();
         tasks.retain(|peer, _| peers.contains_key(peer));
         node.tripwires.0.lock().retain(|peer, _| peers.contains_key(peer));

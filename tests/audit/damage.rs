@@ -4,11 +4,11 @@ use std::fs;
 use std::io::Write;
 
 use serde_json::Value;
-use tenure_broker::partition::Log;
 use tenure_journal::decision::{Cause, Event, Reason, Succession};
 use tenure_journal::fenced::segment_path;
 use tenure_journal::ids::{LeaderEpoch, LogId, NodeId, SegmentNumber, SlotId};
 use tenure_journal::snapshot;
+use tenure_storage::partition::Log;
 
 use super::script::claimant;
 use super::{Incident, flip_bit};

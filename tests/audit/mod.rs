@@ -12,12 +12,13 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use tempfile::TempDir;
-use tenure_broker::partition::{Batch, Log, Policy};
 use tenure_journal::codec;
 use tenure_journal::decision::{Cause, ConfigChange, Event, Evidence, Health, Succession};
 use tenure_journal::fenced::{LogWriter, Sealed, Tie, chain, segment_path};
 use tenure_journal::ids::{LogId, NodeId, PartitionIndex, SegmentNumber, TopicId};
 use tenure_journal::state::Service;
+use tenure_storage::batch::Batch;
+use tenure_storage::partition::{Log, Policy};
 
 use self::script::{Script, at, claimant, origin};
 use crate::harness::{Ran, run, tenure};

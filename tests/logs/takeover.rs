@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use kafka_protocol::ResponseError::*;
 use kafka_protocol::messages::offset_for_leader_epoch_request::{OffsetForLeaderPartition, OffsetForLeaderTopic};
 use kafka_protocol::messages::{MetadataRequest, OffsetForLeaderEpochRequest};
-use tenure_broker::partition::Log;
 use tenure_journal::fenced::Claimant;
 use tenure_journal::ids::{LogEpoch, WallTime};
 use tenure_journal::volume::RealVolume;
+use tenure_storage::partition::Log;
 
 use super::*;
 use crate::harness::wait_until;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tenure_broker::partition::Log;
 use tenure_journal::ids::WallTime;
 use tenure_journal::volume::RealVolume;
+use tenure_storage::partition::Log;
 
 use super::CLIENTS;
 use super::race::claimant;

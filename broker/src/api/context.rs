@@ -75,8 +75,9 @@ impl Context {
     /// The host and port at which this client reaches `broker`.
     pub(crate) fn endpoint(&self, state: &ClusterState, broker: NodeId) -> Option<(StrBytes, i32)> {
         // Until a controller hears from this process, the journal has the addresses of the one before.
-        let is_here = broker == self.node.id;
-        let registration = if is_here { &self.node.registration } else { &state.brokers().get(&broker)?.registration };
+        let is_here = broker == self.node.membership.id;
+        let registration =
+            if is_here { &self.node.membership.registration } else { &state.brokers().get(&broker)?.registration };
         let endpoint = registration.endpoints.iter().find(|endpoint| endpoint.listener == self.listener())?;
         Some((text(&endpoint.host), endpoint.port.into()))
     }

@@ -140,7 +140,7 @@ pub(super) static APIS: LazyLock<BTreeMap<i16, Api>> = LazyLock::new(|| {
     let areas = [
         super::versions::apis(),
         super::admin::apis(),
-        crate::partition::apis(),
+        crate::partitions::apis(),
         crate::groups::apis(),
         crate::security::apis(),
     ];

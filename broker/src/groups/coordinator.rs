@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 use kafka_protocol::ResponseError::*;
 use tenure_journal::ids::PartitionId;
 use tenure_journal::state::ClusterState;
+use tenure_storage::slot::Write;
+use tenure_storage::slot::{Change, Committed, ENTRY_WEIGHT, Record, Stored, StoredGroup};
 
 use super::group::{Group, Phase};
-use super::log::Write;
 use super::member::*;
-use super::stored::{Change, Committed, ENTRY_WEIGHT, Record, Stored, StoredGroup};
 use super::subscription::subscribed;
 use super::{Config, Now};
 

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use kafka_protocol::ResponseError::*;
+use tenure_storage::slot::{Change, ENTRY_WEIGHT, Generation, Opaque, Profile};
 
 use super::Now;
 use super::member::*;
-use super::stored::{Change, ENTRY_WEIGHT, Generation, Opaque, Profile};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Phase {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use kafka_protocol::ResponseError;
 use tokio::sync::oneshot;
 
-use super::stored::{Opaque, Profile};
+use tenure_storage::slot::{Opaque, Profile};
 
 pub(super) type Outcome<T = ()> = Result<T, ResponseError>;
 

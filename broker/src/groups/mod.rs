@@ -8,10 +8,8 @@ mod api;
 mod config;
 mod coordinator;
 mod group;
-mod log;
 mod member;
 mod slot;
-mod stored;
 mod subscription;
 #[cfg(test)]
 mod tests;
@@ -25,7 +23,7 @@ pub(crate) use self::api::apis;
 pub(crate) use self::config::Config;
 pub(crate) use self::slot::Slot;
 #[cfg(test)]
-pub(crate) use self::{coordinator::Coordinator, log::SlotLog, member::Caller, stored::Committed};
+pub(crate) use self::{coordinator::Coordinator, member::Caller};
 
 /// Names go into the journal and `assignment.json`.
 const MAX_GROUP_ID_LEN: usize = 1024;

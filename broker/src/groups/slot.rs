@@ -11,11 +11,11 @@ use tenure_journal::LogError;
 use tenure_journal::fenced::Claimant;
 use tenure_journal::ids::{LeaderEpoch, LogId, Offset, SlotId};
 use tenure_journal::state::ClusterState;
+use tenure_storage::slot::{SlotLog, Write};
 use tokio::sync::{Notify, oneshot};
 
 use super::Now;
 use super::coordinator::Coordinator;
-use super::log::{SlotLog, Write};
 use super::member::Outcome;
 use crate::leaders::{MARK_AFTER, NotServed, Unclosed};
 use crate::node::Node;
@@ -43,7 +43,11 @@ impl Slot {
         id: SlotId,
         epoch: LeaderEpoch,
     ) -> Result<Arc<Self>, LogError> {
-        let claimant = Claimant { name: node.name.clone(), incarnation: node.incarnation, epoch: epoch.into() };
+        let claimant = Claimant {
+            name: node.membership.name.clone(),
+            incarnation: node.membership.incarnation,
+            epoch: epoch.into(),
+        };
         let opened = state.leadership(LogId::Slot(id)).and_then(|led| led.opened);
         let (log, stored) = SlotLog::claim(node.volume.clone(), &node.layout.slot(id), &claimant, opened)?;
         node.leaders.note_cuts(LogId::Slot(id), log.cut_off());

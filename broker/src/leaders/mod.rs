@@ -17,7 +17,7 @@ use tokio::task::JoinSet;
 
 use crate::groups::Slot;
 use crate::node::Node;
-use crate::partition::Partition;
+use crate::partitions::Partition;
 use closing::Closings;
 pub(crate) use closing::Unclosed;
 use tenures::{Phase, Tenures};

@@ -12,10 +12,12 @@ use tenure_journal::ids::{LogId, Offset, PartitionId, PartitionIndex, TopicId, W
 use tenure_journal::sim::{self, chance};
 use tenure_journal::state::ClusterState;
 use tenure_journal::volume::Volume;
+use tenure_storage::batch::Draft;
+use tenure_storage::partition::{Log, Policy};
+use tenure_storage::slot::{Committed, SlotLog};
 
 use super::{World, checks};
-use crate::groups::{Caller, Committed, Coordinator, Now, SlotLog};
-use crate::partition::{Draft, Log, Policy};
+use crate::groups::{Caller, Coordinator, Now};
 
 const SLOTS_IN_USE: u8 = 2;
 const GROUP: &str = "billing";

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use tenure_broker::partition::{Depth, inspect, partition_folder};
 use tenure_journal::fenced::{Claimant, Ending, Scan, Segment, chain, check_end, numbers, short_of};
 use tenure_journal::ids::{LogId, Offset, PartitionId, SegmentNumber, VolumeName};
 use tenure_journal::state::{ClusterState, Opening};
 use tenure_journal::volume::{Marker, RealVolume, Volume};
 use tenure_journal::{Damage, Layout, LogError};
+use tenure_storage::partition::{Depth, inspect, partition_folder};
 
 use super::recover::Replacement;
 

@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
-use tenure_broker::partition::SecondVolume;
 use tenure_journal::ids::VolumeName;
 use tenure_journal::volume::{RealVolume, Volume, close_to_others};
 use tenure_journal::{Layout, Tailer};
+use tenure_storage::second::SecondVolume;
 
 use super::apply::say;
 use crate::audit::named_folder;

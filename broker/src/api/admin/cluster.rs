@@ -22,7 +22,9 @@ pub(super) fn broker_id(id: NodeId) -> BrokerId {
 pub(super) fn controller(cx: &Context, state: &ClusterState) -> BrokerId {
     let is_alive = |id: &NodeId| state.brokers().get(id).is_some_and(|broker| broker.health == Health::Alive);
     let controller = state.term().map(|term| term.name.node_id());
-    broker_id(controller.filter(|id| is_alive(id) && cx.endpoint(state, *id).is_some()).unwrap_or(cx.node.id))
+    broker_id(
+        controller.filter(|id| is_alive(id) && cx.endpoint(state, *id).is_some()).unwrap_or(cx.node.membership.id),
+    )
 }
 
 pub(super) async fn describe(cx: Context, request: DescribeClusterRequest) -> DescribeClusterResponse {

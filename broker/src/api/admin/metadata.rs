@@ -46,7 +46,8 @@ struct Replicas {
 impl<'a> View<'a> {
     fn new(cx: &'a Context, state: &'a ClusterState) -> Self {
         let live = state.brokers().iter().filter(|(_, broker)| broker.health != Health::Dead).map(|(id, _)| *id);
-        let brokers = live.chain([cx.node.id]).filter_map(|id| Some((id, cx.endpoint(state, id)?))).collect();
+        let brokers =
+            live.chain([cx.node.membership.id]).filter_map(|id| Some((id, cx.endpoint(state, id)?))).collect();
         Self { cx, state, brokers }
     }
 

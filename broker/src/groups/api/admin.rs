@@ -9,12 +9,12 @@ use kafka_protocol::messages::describe_groups_response::{DescribedGroup, Describ
 use kafka_protocol::messages::list_groups_response::ListedGroup;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::StrBytes;
+use tenure_storage::slot::Opaque;
 
 use super::{ask, code};
 use crate::api::{Context, Operation, Resource, text};
 use crate::groups::group::{Group, Phase};
 use crate::groups::member::Outcome;
-use crate::groups::stored::Opaque;
 
 const CLASSIC: &str = "classic";
 
@@ -44,7 +44,7 @@ async fn own_groups(cx: &Context) -> Outcome<Vec<ListedGroup>> {
             .with_group_type(CLASSIC.into())
     };
     let (state, mut groups) = (cx.node.state(), Vec::new());
-    for (id, _) in state.slots().filter(|(_, led)| led.leader == Some(cx.node.id)) {
+    for (id, _) in state.slots().filter(|(_, led)| led.leader == Some(cx.node.membership.id)) {
         let slot = cx.node.leaders.slot(id).await.map_err(super::unserved)?;
         groups.append(&mut slot.step(|coordinator, _| Ok(coordinator.groups().iter().map(list).collect()))?);
     }

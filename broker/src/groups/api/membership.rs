@@ -8,13 +8,13 @@ use kafka_protocol::messages::join_group_response::JoinGroupResponseMember;
 use kafka_protocol::messages::leave_group_request::MemberIdentity;
 use kafka_protocol::messages::leave_group_response::MemberResponse;
 use kafka_protocol::messages::*;
+use tenure_storage::slot::Profile;
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
 use super::{code, slot_of};
 use crate::api::{Context, Operation, text};
 use crate::groups::member::{Caller, Join, JoinId, Joined, Outcome, Reply, Sync};
-use crate::groups::stored::Profile;
 use crate::groups::{Now, Slot, coordinator::Coordinator};
 
 /// Choosing a protocol compares every member's with every other's. Clients offer one to four.

@@ -12,11 +12,11 @@ use kafka_protocol::messages::offset_fetch_response::*;
 use kafka_protocol::messages::{OffsetCommitRequest, OffsetDeleteRequest, OffsetFetchRequest, TopicName};
 use tenure_journal::ids::{PartitionId, PartitionIndex};
 use tenure_journal::state::ClusterState;
+use tenure_storage::slot::Committed;
 
 use super::{ask, code, permit};
 use crate::api::{Context, Operation, Resource, text};
 use crate::groups::member::{Caller, Outcome};
-use crate::groups::stored::Committed;
 
 /// Kafka's `offset.metadata.max.bytes`, which despite its name counts UTF-16 units.
 const MAX_METADATA_LEN: usize = 4096;

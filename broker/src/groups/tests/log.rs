@@ -5,8 +5,8 @@ use tenure_journal::fenced::{self, Claimant};
 use tenure_journal::sim::{Disk, Harm};
 use tenure_journal::volume::{RealVolume, Volume};
 use tenure_journal::{LogError, codec};
+use tenure_storage::slot::SlotLog;
 
-use super::super::log::SlotLog;
 use super::*;
 
 fn claim(folder: &Path, epoch: u32) -> Result<(SlotLog, Stored), LogError> {

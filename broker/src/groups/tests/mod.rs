@@ -9,13 +9,13 @@ use std::time::{Duration, Instant};
 use kafka_protocol::ResponseError::{self, *};
 use tenure_journal::ids::*;
 use tenure_journal::state::ClusterState;
+use tenure_storage::slot::Write;
+use tenure_storage::slot::*;
 use tokio::sync::oneshot::{self, Receiver};
 use uuid::Uuid;
 
 use super::coordinator::Coordinator;
-use super::log::Write;
 use super::member::*;
-use super::stored::*;
 use super::{Config, Now};
 
 const GROUP: &str = "billing";

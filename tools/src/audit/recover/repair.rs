@@ -4,12 +4,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tenure_broker::partition::{rebuild, salvage};
 use tenure_journal::fenced::{Claimant, Fence, Frame, LogWriter, Segment, Tie, numbers, segment_path};
 use tenure_journal::ids::{LogId, Offset, SegmentNumber, WallTime};
 use tenure_journal::state::Opening;
 use tenure_journal::volume::{Access, Volume};
 use tenure_journal::{During, LogError};
+use tenure_storage::partition::{rebuild, salvage};
 
 use super::diagnosis::Loss;
 use crate::audit::logs::Site;

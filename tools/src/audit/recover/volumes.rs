@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tenure_broker::partition::SecondVolume;
 use tenure_journal::ids::VolumeName;
 use tenure_journal::volume::Volume;
 use tenure_journal::{Layout, Tailer};
+use tenure_storage::second::SecondVolume;
 
 use crate::audit::{Outcome, Volumes};
 

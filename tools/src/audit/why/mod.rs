@@ -4,10 +4,10 @@ mod broker;
 mod tenures;
 
 use serde_json::{Value, json};
-use tenure_broker::partition::{Depth, Inspection, Leftover, inspect};
 use tenure_journal::decision::{Health, Reason};
 use tenure_journal::ids::{LogEpoch, LogId, Offset, PartitionId, SlotId, WallTime};
 use tenure_journal::state::Service;
+use tenure_storage::partition::{Depth, Inspection, Leftover, inspect};
 
 pub(crate) use self::broker::broker;
 use self::tenures::{Standing, Subject, Tenure, Tenures};

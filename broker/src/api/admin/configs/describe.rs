@@ -75,8 +75,8 @@ fn entries(cx: &Context, state: &ClusterState, asked: &DescribeConfigsResource) 
     match asked.resource_type {
         // The cluster-wide dynamic defaults, of which there are none.
         resource::BROKER if name.is_empty() => Ok(Vec::new()),
-        resource::BROKER if name == cx.node.id.to_string() => Ok(broker_entries(cx)),
-        resource::BROKER => refuse(format!("this is broker {}, and it describes only itself", cx.node.id)),
+        resource::BROKER if name == cx.node.membership.id.to_string() => Ok(broker_entries(cx)),
+        resource::BROKER => refuse(format!("this is broker {}, and it describes only itself", cx.node.membership.id)),
         _ => refuse("only topics and brokers have configs".into()),
     }
 }
@@ -109,12 +109,12 @@ fn broker_entries(cx: &Context) -> Vec<Entry> {
     let api = &cx.node.api.config;
     let topic_default = |name| config::key(name).map_or("", |key| key.default).into();
     let state = cx.node.state();
-    let endpoints = state.brokers().get(&cx.node.id).into_iter().flat_map(|own| &own.registration.endpoints);
+    let endpoints = state.brokers().get(&cx.node.membership.id).into_iter().flat_map(|own| &own.registration.endpoints);
     let listeners: Vec<_> = endpoints.map(|at| format!("{}://{}:{}", at.listener, at.host, at.port)).collect();
     let entries: [(&'static str, StrBytes, Kind); 14] = [
         ("advertised.listeners", text(listeners.join(",")), Kind::List),
         ("auto.create.topics.enable", text(api.auto_create_topics), Kind::Boolean),
-        ("broker.id", text(cx.node.id), Kind::Int),
+        ("broker.id", text(cx.node.membership.id), Kind::Int),
         ("connections.max.idle.ms", text(api.idle_timeout.as_millis()), Kind::Long),
         ("default.replication.factor", text(1), Kind::Int),
         ("delete.topic.enable", text(true), Kind::Boolean),
@@ -123,7 +123,7 @@ fn broker_entries(cx: &Context) -> Vec<Entry> {
         ("log.segment.bytes", topic_default("segment.bytes"), Kind::Int),
         ("max.connections", text(api.max_connections), Kind::Int),
         ("message.max.bytes", topic_default("max.message.bytes"), Kind::Int),
-        ("node.id", text(cx.node.id), Kind::Int),
+        ("node.membership.id", text(cx.node.membership.id), Kind::Int),
         ("num.partitions", text(api.default_partitions), Kind::Int),
         ("socket.request.max.bytes", text(api.max_request_size.as_u64()), Kind::Int),
     ];

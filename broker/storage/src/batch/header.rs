@@ -1,0 +1,137 @@
+//! A batch's first 61 bytes. The offset and the leader epoch lie outside its checksum, so stamping them is free.
+
+use tenure_journal::ids::{LeaderEpoch, Offset, WallTime};
+
+use super::{BadBatch, Codec};
+
+pub(crate) const HEADER_LEN: usize = 61;
+
+const LENGTH_AT: usize = 8;
+const EPOCH_AT: usize = 12;
+pub(super) const MAGIC_AT: usize = 16;
+const CHECKSUM_AT: usize = 17;
+const ATTRIBUTES_AT: usize = 21;
+const FLAGS_AT: usize = 22;
+const LAST_DELTA_AT: usize = 23;
+const BASE_TIMESTAMP_AT: usize = 27;
+const MAX_TIMESTAMP_AT: usize = 35;
+const PRODUCER_AT: usize = 43;
+const PRODUCER_EPOCH_AT: usize = 51;
+const SEQUENCE_AT: usize = 53;
+const COUNT_AT: usize = 57;
+
+const CODEC_BITS: u8 = 0x07;
+const APPEND_TIME_BIT: u8 = 0x08;
+const TRANSACTION_BITS: u8 = 0x30;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Header([u8; HEADER_LEN]);
+
+/// What an idempotent producer says of a batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ProducerStamp {
+    pub id: i64,
+    pub epoch: i16,
+    pub first_sequence: i32,
+}
+
+impl Header {
+    /// The header that `bytes` starts with. The rest of the batch need not be there.
+    pub fn read(bytes: &[u8]) -> Option<Self> {
+        let header = Self(*bytes.first_chunk()?);
+        let long_enough = i32::from_be_bytes(header.field(LENGTH_AT)) >= (HEADER_LEN - EPOCH_AT) as i32;
+        (header.0[MAGIC_AT] == 2 && long_enough).then_some(header)
+    }
+
+    fn field<const N: usize>(&self, at: usize) -> [u8; N] {
+        std::array::from_fn(|index| self.0[at + index])
+    }
+
+    fn set(&mut self, at: usize, bytes: &[u8]) {
+        self.0[at..at + bytes.len()].copy_from_slice(bytes);
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// The length of the whole batch.
+    pub fn len(&self) -> usize {
+        EPOCH_AT + u32::from_be_bytes(self.field(LENGTH_AT)) as usize
+    }
+
+    pub fn first_offset(&self) -> Offset {
+        Offset(u64::from_be_bytes(self.field(0)))
+    }
+
+    pub fn next_offset(&self) -> Offset {
+        Offset(self.first_offset().0.saturating_add_signed(self.count().into()))
+    }
+
+    pub fn epoch(&self) -> LeaderEpoch {
+        LeaderEpoch(u32::from_be_bytes(self.field(EPOCH_AT)))
+    }
+
+    pub fn count(&self) -> i32 {
+        i32::from_be_bytes(self.field(COUNT_AT))
+    }
+
+    pub(super) fn last_offset_delta(&self) -> i32 {
+        i32::from_be_bytes(self.field(LAST_DELTA_AT))
+    }
+
+    pub(super) fn base_timestamp(&self) -> i64 {
+        i64::from_be_bytes(self.field(BASE_TIMESTAMP_AT))
+    }
+
+    pub fn max_timestamp(&self) -> WallTime {
+        WallTime(i64::from_be_bytes(self.field(MAX_TIMESTAMP_AT)))
+    }
+
+    pub fn producer(&self) -> Option<ProducerStamp> {
+        let id = i64::from_be_bytes(self.field(PRODUCER_AT));
+        (id >= 0).then(|| ProducerStamp {
+            id,
+            epoch: i16::from_be_bytes(self.field(PRODUCER_EPOCH_AT)),
+            first_sequence: i32::from_be_bytes(self.field(SEQUENCE_AT)),
+        })
+    }
+
+    pub(super) fn codec(&self) -> Result<Codec, BadBatch> {
+        Codec::numbered(self.0[FLAGS_AT] & CODEC_BITS).ok_or(BadBatch::Invalid("it names an unknown compression codec"))
+    }
+
+    pub fn is_compressed(&self) -> bool {
+        self.0[FLAGS_AT] & CODEC_BITS != 0
+    }
+
+    pub(super) fn has_append_time(&self) -> bool {
+        self.0[FLAGS_AT] & APPEND_TIME_BIT != 0
+    }
+
+    /// Whether it is part of a transaction, or marks the end of one.
+    pub(super) fn is_transactional(&self) -> bool {
+        self.0[FLAGS_AT] & TRANSACTION_BITS != 0
+    }
+
+    fn checksum(&self, body: &[u8]) -> [u8; 4] {
+        crc32c::crc32c_append(crc32c::crc32c(&self.0[ATTRIBUTES_AT..]), body).to_be_bytes()
+    }
+
+    pub fn vouches_for(&self, body: &[u8]) -> bool {
+        self.field(CHECKSUM_AT) == self.checksum(body)
+    }
+
+    pub fn place(&mut self, offset: Offset, epoch: LeaderEpoch) {
+        self.set(0, &offset.0.to_be_bytes());
+        self.set(EPOCH_AT, &epoch.0.to_be_bytes());
+    }
+
+    pub(super) fn set_timestamp(&mut self, max: WallTime, is_append_time: bool, body: &[u8]) {
+        if (max, is_append_time) != (self.max_timestamp(), self.has_append_time()) {
+            self.0[FLAGS_AT] = self.0[FLAGS_AT] & !APPEND_TIME_BIT | if is_append_time { APPEND_TIME_BIT } else { 0 };
+            self.set(MAX_TIMESTAMP_AT, &max.0.to_be_bytes());
+            self.set(CHECKSUM_AT, &self.checksum(body));
+        }
+    }
+}

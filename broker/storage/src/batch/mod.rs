@@ -1,0 +1,124 @@
+//! Kafka's record batches (magic 2): checked once as they arrive, then stored and served as they are.
+
+mod compression;
+#[cfg(any(test, feature = "sim"))]
+mod draft;
+mod header;
+mod records;
+#[cfg(test)]
+mod tests;
+
+use bytes::Bytes;
+use tenure_journal::ids::{LeaderEpoch, Offset, WallTime};
+
+use compression::Codec;
+#[cfg(any(test, feature = "sim"))]
+pub use draft::Draft;
+pub(crate) use header::HEADER_LEN;
+pub use header::{Header, ProducerStamp};
+use records::Records;
+
+/// The timestamp of a record that has none.
+pub const NO_TIMESTAMP: WallTime = WallTime(-1);
+
+/// Why a batch is refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BadBatch {
+    #[error("the batch is corrupt: {0}")]
+    Corrupt(&'static str),
+    #[error("the batch is invalid: {0}")]
+    Invalid(&'static str),
+    #[error("the batch does not decompress: {0}")]
+    Compression(String),
+    #[error("the batch decompresses to more than the limit of {0} bytes")]
+    Expands(usize),
+    #[error("Tenure does not support transactions")]
+    Transactional,
+}
+
+/// A batch whose checksum and every record have been checked.
+#[derive(Clone, Debug)]
+pub struct Batch {
+    header: Header,
+    body: Bytes,
+    /// This broker refused its producer's first batch, so an unknown producer must not start with this one.
+    pub follows_refusal: bool,
+}
+
+impl Batch {
+    /// `bytes` must be exactly one batch, as every Produce request from version 3 on sends for a partition.
+    pub fn parse(bytes: &Bytes, max_decompressed_bytes: usize) -> Result<Self, BadBatch> {
+        if bytes.get(header::MAGIC_AT).is_some_and(|magic| *magic != 2) {
+            return Err(BadBatch::Invalid("only message format 2, of Kafka 0.11 and later, is supported"));
+        }
+        let mut header = Header::read(bytes).ok_or(BadBatch::Corrupt("its header is cut short or malformed"))?;
+        if header.len() < bytes.len() {
+            return Err(BadBatch::Invalid("a request may hold only one batch for each partition"));
+        }
+        let body = bytes.slice(HEADER_LEN..);
+        if header.len() > bytes.len() || !header.vouches_for(&body) {
+            return Err(BadBatch::Corrupt("it is cut short or fails its checksum"));
+        }
+        if header.is_transactional() {
+            return Err(BadBatch::Transactional);
+        }
+        if header.count() < 1 || header.last_offset_delta() != header.count() - 1 {
+            return Err(BadBatch::Invalid("its record count does not match its offsets"));
+        }
+        if header.producer().is_some_and(|producer| producer.epoch < 0 || producer.first_sequence < 0) {
+            return Err(BadBatch::Invalid("it has a producer id, and a negative epoch or sequence number"));
+        }
+        let plain = header.codec()?.decompress(&body, max_decompressed_bytes)?;
+        let (mut count, mut latest) = (0, NO_TIMESTAMP);
+        for record in Records::new(&header, &plain) {
+            let record = record?;
+            if record.offset_delta != count {
+                return Err(BadBatch::Invalid("its records are not numbered from 0 in order"));
+            }
+            count = count.saturating_add(1);
+            latest = latest.max(record.timestamp);
+        }
+        if count != header.count() {
+            return Err(BadBatch::Invalid("it does not hold as many records as it says"));
+        }
+        // Lookups by time and retention rely on this field, which some clients leave at -1.
+        header.set_timestamp(latest, false, &body);
+        drop(plain);
+        Ok(Self { header, body, follows_refusal: false })
+    }
+
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    pub fn use_append_time(&mut self, now: WallTime) {
+        self.header.set_timestamp(now, true, &self.body);
+    }
+
+    pub(crate) fn place(&mut self, offset: Offset, epoch: LeaderEpoch) {
+        self.header.place(offset, epoch);
+    }
+
+    pub(crate) fn parts(&self) -> [&[u8]; 2] {
+        [self.header.bytes(), &self.body]
+    }
+}
+
+/// The stored batches that `bytes` starts with, each as its header and its body.
+pub fn split(mut bytes: &[u8]) -> impl Iterator<Item = (Header, &[u8])> {
+    std::iter::from_fn(move || {
+        let header = Header::read(bytes)?;
+        let (batch, rest) = bytes.split_at_checked(header.len())?;
+        bytes = rest;
+        Some((header, &batch[HEADER_LEN..]))
+    })
+}
+
+/// The offset and the timestamp of each record of a stored batch.
+pub(crate) fn timestamps(header: &Header, body: &[u8]) -> Result<Vec<(Offset, WallTime)>, BadBatch> {
+    // It was within the limit when it was stored, and the limit may have been lowered since.
+    let plain = header.codec()?.decompress(body, i32::MAX as usize)?;
+    let time = |own| if header.has_append_time() { header.max_timestamp() } else { own };
+    let records = (header.first_offset().0..).zip(Records::new(header, &plain));
+    records.map(|(offset, record)| Ok((Offset(offset), time(record?.timestamp)))).collect()
+}

@@ -1,0 +1,109 @@
+//! What a partition puts in the fenced log's prologues and frames. `docs/format.md` describes the bytes.
+
+use std::path::Path;
+
+use bytes::Buf;
+use serde::{Deserialize, Serialize};
+use tenure_journal::fenced::{Frame, Segment};
+use tenure_journal::ids::{Offset, SegmentNumber, WallTime};
+use tenure_journal::{LogError, codec};
+
+use super::epochs::Epochs;
+use super::producers::Producers;
+use crate::batch::Header;
+
+/// All that a leader must know of a log, besides its records.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Checkpoint {
+    /// Which stop of the partition's route holds the log. In a "moved" segment, the one that it left for.
+    pub(super) hop: usize,
+    pub(super) first_kept: SegmentNumber,
+    pub(super) start: Offset,
+    pub(super) next: Offset,
+    pub(super) epochs: Epochs,
+    pub(super) producers: Producers,
+}
+
+impl Checkpoint {
+    /// The one way that a batch changes the state, as it is appended and as it is replayed.
+    pub(super) fn record(&mut self, batch: &Header, now: WallTime) {
+        self.next = batch.next_offset();
+        self.producers.record(batch, now);
+    }
+}
+
+/// A segment's summary of all before it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Prologue {
+    pub(super) created: WallTime,
+    /// The bytes of every frame in every earlier segment, deleted or not.
+    pub(super) bytes_before: u64,
+    pub(super) previous_max_timestamp: WallTime,
+    pub(super) state: Checkpoint,
+}
+
+impl Prologue {
+    pub(super) fn of(segment: &Segment) -> Result<Self, LogError> {
+        codec::decode(&segment.header().prologue)
+            .map_err(|error| LogError::damaged(segment.path(), 0, format!("its prologue does not decode: {error}")))
+    }
+}
+
+/// The start of each frame's payload. It has a checksum of its own, so a search can trust it without the rest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Prefix {
+    pub(super) first_offset: Offset,
+    /// The latest timestamp in this segment before this frame.
+    pub(super) max_timestamp_before: WallTime,
+    pub(super) written: WallTime,
+    /// The position of the last earlier frame of this segment that holds a checkpoint, or of its first frame.
+    pub(super) replay_from: u64,
+    /// The length of the checkpoint that follows, if any. It describes the log *after* this frame's batches.
+    pub(super) checkpoint_len: u32,
+}
+
+impl Prefix {
+    pub(super) const LEN: usize = 40;
+
+    pub(super) fn encode(&self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(Self::LEN);
+        bytes.extend(self.first_offset.0.to_le_bytes());
+        bytes.extend(self.max_timestamp_before.0.to_le_bytes());
+        bytes.extend(self.written.0.to_le_bytes());
+        bytes.extend(self.replay_from.to_le_bytes());
+        bytes.extend(self.checkpoint_len.to_le_bytes());
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        bytes
+    }
+
+    pub(super) fn decode(payload: &[u8]) -> Option<Self> {
+        let (mut fields, checksum) = payload.get(..Self::LEN)?.split_last_chunk()?;
+        (*checksum == crc32fast::hash(fields).to_le_bytes()).then(|| Self {
+            first_offset: Offset(fields.get_u64_le()),
+            max_timestamp_before: WallTime(fields.get_i64_le()),
+            written: WallTime(fields.get_i64_le()),
+            replay_from: fields.get_u64_le(),
+            checkpoint_len: fields.get_u32_le(),
+        })
+    }
+}
+
+/// A whole frame's three parts.
+pub(super) struct Contents<'a> {
+    pub(super) prefix: Prefix,
+    pub(super) checkpoint: Option<Checkpoint>,
+    pub(super) batches: &'a [u8],
+}
+
+impl<'a> Contents<'a> {
+    pub(super) fn of(path: &Path, frame: Frame<'a>) -> Result<Self, LogError> {
+        let decode = || {
+            let prefix = Prefix::decode(frame.payload)?;
+            let (checkpoint, batches) =
+                frame.payload[Prefix::LEN..].split_at_checked(prefix.checkpoint_len as usize)?;
+            let checkpoint = if checkpoint.is_empty() { None } else { Some(codec::decode(checkpoint).ok()?) };
+            Some(Self { prefix, checkpoint, batches })
+        };
+        decode().ok_or_else(|| LogError::damaged(path, frame.position, "a frame is not one of a partition's"))
+    }
+}

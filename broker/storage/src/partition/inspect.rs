@@ -1,0 +1,255 @@
+//! Reading a partition's folder without claiming it, for the audit. It is safe on a live volume.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use tenure_journal::fenced::{
+    Claimant, Ending, FRAME_HEADER_LEN, Frame, Scan, Segment, check_end, numbers, segment_path,
+};
+use tenure_journal::ids::{Offset, SegmentNumber};
+use tenure_journal::volume::Volume;
+use tenure_journal::{Damage, LogError};
+
+use super::format::{Contents, Prefix, Prologue};
+use super::reader::bisect;
+use crate::batch;
+
+pub(super) const CHUNK_BYTES: usize = 4 << 20;
+
+/// How much of a log to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Depth {
+    /// Each segment's header and its last bytes.
+    Ends,
+    /// Every frame.
+    Whole,
+}
+
+/// What a partition's folder holds.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Inspection {
+    /// Those that are history, oldest first.
+    pub segments: Vec<SegmentReport>,
+    /// The first offset that has not been deleted.
+    pub start: Offset,
+    /// The log has left for another volume.
+    pub moved: bool,
+    /// The stop of its route that it is at, or has left for.
+    pub hop: usize,
+    pub damage: Vec<Damage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SegmentReport {
+    pub number: SegmentNumber,
+    pub path: PathBuf,
+    pub writer: Claimant,
+    pub offsets: Range<Offset>,
+    /// What lies past the cut.
+    pub fenced: Leftover,
+    /// A write at the end of the last segment that is under way, or that a crash broke off.
+    pub torn_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Leftover {
+    pub bytes: u64,
+    /// Those in whole frames. They came after the claim, so they were never acknowledged or served.
+    pub batches: u64,
+    /// The bytes that are in no whole frame. Nothing shows whether they once were.
+    pub broken_bytes: u64,
+}
+
+/// Describes the log in `folder`. Damage is part of the answer; an error means that the volume could not be read.
+pub fn inspect(volume: &dyn Volume, folder: &Path, depth: Depth) -> Result<Inspection, LogError> {
+    let mut found = inspect_segments(volume, folder, depth)?;
+    match check_end(volume, folder) {
+        Err(LogError::Damaged(damage)) if found.damage.iter().any(|known| known.path == damage.path) => {}
+        Err(LogError::Damaged(damage)) => {
+            found.segments.iter_mut().filter(|last| last.path == damage.path).for_each(|last| last.torn_bytes = 0);
+            found.damage.push(damage);
+        }
+        checked => checked?,
+    }
+    Ok(found)
+}
+
+fn inspect_segments(volume: &dyn Volume, folder: &Path, depth: Depth) -> Result<Inspection, LogError> {
+    let mut found = Inspection::default();
+    let Some(last) = numbers(volume, folder)?.pop() else { return Ok(found) };
+    let mut first_kept = None;
+    let mut successor: Option<(Segment, Offset)> = None;
+    for number in (0..=last.0).rev().map(SegmentNumber) {
+        if first_kept.is_some_and(|first_kept| number < first_kept) {
+            break;
+        }
+        let examined = Segment::open(volume, folder, number).and_then(|segment| {
+            let mut walk = Walk::new(&segment)?;
+            let walked = walk.run(successor.as_ref(), depth);
+            if first_kept.is_none() {
+                (first_kept, found.start, found.moved) = (Some(walk.first_kept), walk.start, segment.header().moved);
+                found.hop = walk.hop;
+            }
+            let first_offset = walk.report.offsets.start;
+            found.segments.push(walk.report);
+            successor = Some((segment, first_offset));
+            walked
+        });
+        match examined {
+            Ok(()) if found.moved => break,
+            Ok(()) => {}
+            Err(LogError::Damaged(damage)) => found.damage.push(damage),
+            Err(error) if error.is_not_found() => {
+                // Retention, or a move, may be at work under us. Either records what it will delete.
+                let (oldest, moved_on) =
+                    (numbers(volume, folder)?.first().copied(), first_needed(volume, folder)? > number);
+                if moved_on {
+                    break;
+                }
+                let path = segment_path(folder, number);
+                found.damage.push(Damage { path, position: 0, problem: "the segment is missing".into() });
+                if oldest.is_none_or(|oldest| oldest > number) {
+                    break;
+                }
+            }
+            Err(error) => return Err(error),
+        }
+        successor = successor.filter(|(segment, _)| segment.header().number == number);
+    }
+    found.segments.reverse();
+    found.damage.reverse();
+    Ok(found)
+}
+
+/// The first segment that the log still needs, as of now.
+fn first_needed(volume: &dyn Volume, folder: &Path) -> Result<SegmentNumber, LogError> {
+    let Some(last) = numbers(volume, folder)?.pop() else { return Ok(SegmentNumber(u64::MAX)) };
+    let kept = Segment::open(volume, folder, last).and_then(|segment| {
+        let mut walk = Walk::new(&segment)?;
+        walk.run(None, Depth::Ends).map(|()| if segment.header().moved { last } else { walk.first_kept })
+    });
+    if matches!(kept, Err(LogError::Damaged(_))) { Ok(SegmentNumber(0)) } else { kept }
+}
+
+struct Walk<'a> {
+    segment: &'a Segment,
+    report: SegmentReport,
+    first_kept: SegmentNumber,
+    start: Offset,
+    hop: usize,
+    /// Whether every frame before the next has been read, so that its offset is known.
+    in_step: bool,
+}
+
+impl<'a> Walk<'a> {
+    fn new(segment: &'a Segment) -> Result<Self, LogError> {
+        let (header, state) = (segment.header(), Prologue::of(segment)?.state);
+        let report = SegmentReport {
+            number: header.number,
+            path: segment.path().to_owned(),
+            writer: header.writer.clone(),
+            offsets: state.next..state.next,
+            fenced: Leftover::default(),
+            torn_bytes: 0,
+        };
+        Ok(Self { segment, report, first_kept: state.first_kept, start: state.start, hop: state.hop, in_step: true })
+    }
+
+    fn run(&mut self, successor: Option<&(Segment, Offset)>, depth: Depth) -> Result<(), LogError> {
+        let Some((next, next_offset)) = successor else {
+            let from = if depth == Depth::Ends { self.last_checkpoint()? } else { self.segment.start() };
+            self.in_step = from == self.segment.start();
+            return self.frames(from, None);
+        };
+        let cut = self.segment.cut_by(next.header())?;
+        let walked = self.frames(if depth == Depth::Ends { cut } else { self.segment.start() }, Some(cut));
+        let reached = std::mem::replace(&mut self.report.offsets.end, *next_offset);
+        if walked.is_ok() && depth == Depth::Whole && reached != *next_offset {
+            let problem = format!("its offsets end at {reached}, and the next segment's begin at {next_offset}");
+            return Err(LogError::damaged(self.segment.path(), cut, problem));
+        }
+        walked
+    }
+
+    /// A frame from which a replay finds the segment's final state.
+    fn last_checkpoint(&self) -> Result<u64, LogError> {
+        let mut past_end = CHUNK_BYTES as u64;
+        while !self.segment.read(past_end, 1)?.is_empty() {
+            past_end *= 2;
+        }
+        let late = bisect(self.segment, past_end, |_| true)?;
+        let prefix = Prefix::decode(&self.segment.read(late + FRAME_HEADER_LEN as u64, 4096)?);
+        Ok(prefix.map_or(late, |prefix| prefix.replay_from))
+    }
+
+    fn frames(&mut self, mut position: u64, cut: Option<u64>) -> Result<(), LogError> {
+        let (id, path) = (self.segment.header().id, self.segment.path());
+        let (mut reach, mut read_again) = (CHUNK_BYTES, false);
+        loop {
+            let bytes = self.segment.read(position, reach)?;
+            let mut scan = Scan::new(id, position, &bytes, cut);
+            scan.by_ref().try_for_each(|frame| self.frame(frame))?;
+            let advanced = scan.position() > position;
+            position = scan.position();
+            match scan.ending() {
+                _ if bytes.len() == reach && advanced => reach = CHUNK_BYTES,
+                Ending::Corrupt { .. }
+                    if bytes.len() == reach && !read_again && is_cut_off(self.segment, position, &bytes) =>
+                {
+                    reach *= 4;
+                }
+                // The writer may have been in the middle of a write.
+                Ending::Corrupt { .. } if !read_again => read_again = true,
+                Ending::Corrupt { position, problem } => return Err(LogError::damaged(path, position, problem)),
+                _ if bytes.len() == reach => reach *= 4,
+                Ending::Cut { fenced, .. } => {
+                    let whole = Frame::all_in(id, position, fenced).filter_map(|frame| Contents::of(path, frame).ok());
+                    let batches = whole.map(|contents| batch::split(contents.batches).count() as u64).sum();
+                    let framed: u64 =
+                        Frame::all_in(id, position, fenced).map(|frame| frame.end() - frame.position).sum();
+                    let bytes = fenced.len() as u64;
+                    self.report.fenced = Leftover { bytes, batches, broken_bytes: bytes.saturating_sub(framed) };
+                    return Ok(());
+                }
+                Ending::Open { unconfirmed, torn_len } => {
+                    self.report.torn_bytes = torn_len as u64;
+                    // Any claim would keep it.
+                    return unconfirmed.map_or(Ok(()), |frame| self.frame(frame));
+                }
+            }
+        }
+    }
+
+    fn frame(&mut self, frame: Frame<'_>) -> Result<(), LogError> {
+        let Contents { prefix, checkpoint, batches } = Contents::of(self.segment.path(), frame)?;
+        let damaged = |problem| Err(LogError::damaged(self.segment.path(), frame.position, problem));
+        // Only a log that was rebuilt after damage skips offsets, and each skip comes with a checkpoint.
+        let (first, expected) = (prefix.first_offset, self.report.offsets.end);
+        if self.in_step && (first < expected || first > expected && checkpoint.is_none()) {
+            return damaged(format!("a frame begins at offset {first}, where {expected} comes next"));
+        }
+        (self.report.offsets.end, self.in_step) = (first, true);
+        let mut len = 0;
+        for (header, body) in batch::split(batches) {
+            let expected = self.report.offsets.end;
+            if header.first_offset() != expected || !header.vouches_for(body) {
+                return damaged(format!("the batch at offset {expected} is out of place or fails its checksum"));
+            }
+            (self.report.offsets.end, len) = (header.next_offset(), len + header.len());
+        }
+        if len != batches.len() {
+            return damaged("a frame ends in the middle of a batch".into());
+        }
+        if let Some(checkpoint) = checkpoint {
+            (self.first_kept, self.start) = (checkpoint.first_kept, checkpoint.start);
+        }
+        Ok(())
+    }
+}
+
+/// Whether `bytes` starts with a frame that is longer than they are.
+pub(super) fn is_cut_off(segment: &Segment, position: u64, bytes: &[u8]) -> bool {
+    Frame::peek(segment.header().id, position, bytes).is_some_and(|len| FRAME_HEADER_LEN + len > bytes.len())
+}

@@ -1,0 +1,292 @@
+//! A partition's records on the fenced log. All of it is synchronous, takes the time as an argument, and does I/O only
+//! through [`Volume`], so the simulation runs it as it is.
+
+mod epochs;
+mod format;
+mod inspect;
+mod producers;
+mod reader;
+mod relocation;
+mod retention;
+mod salvage;
+#[cfg(test)]
+mod tests;
+mod view;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tenure_journal::fenced::{Claimant, CutOff, Frame, LogWriter, Sealed, Tie};
+use tenure_journal::ids::{LeaderEpoch, Offset, SegmentNumber, WallTime};
+use tenure_journal::state::Opening;
+use tenure_journal::volume::Volume;
+use tenure_journal::{LogError, Shortcut, codec};
+
+use crate::batch::{self, Batch, NO_TIMESTAMP};
+use format::{Checkpoint, Contents, Prefix, Prologue};
+pub use inspect::{Depth, Inspection, Leftover, SegmentReport, inspect};
+use producers::Grace;
+pub use producers::{OutOfTurn, Stored};
+pub use relocation::partition_folder;
+pub use relocation::{Copied, Stop};
+pub use salvage::{Salvage, rebuild, salvage};
+use view::Shelf;
+pub use view::View;
+
+/// A takeover replays at most this much, or eight times a checkpoint's length where that is more.
+const CHECKPOINT_EVERY_BYTES: u64 = 64 << 10;
+
+/// When segments close, and when they go. `None` means no limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Policy {
+    pub segment_bytes: Option<u64>,
+    pub segment_age: Option<Duration>,
+    pub retention_bytes: Option<u64>,
+    pub retention_age: Option<Duration>,
+}
+
+/// The writer of one partition. Once a write or a fence check has failed, so does every later call.
+#[derive(Debug)]
+pub struct Log {
+    writer: LogWriter,
+    state: Checkpoint,
+    tail: Tail,
+    /// What is acknowledged. `state` runs ahead of it during an append.
+    view: View,
+    /// No segment below this is left to delete.
+    swept: SegmentNumber,
+    grace: Grace,
+}
+
+/// What the writer knows of the segment that it is writing.
+#[derive(Debug)]
+struct Tail {
+    bytes_before: u64,
+    first_write: Option<WallTime>,
+    last_write: WallTime,
+    max_timestamp: WallTime,
+    replay_from: u64,
+    /// The position past which a frame carries a checkpoint.
+    checkpoint_due: u64,
+}
+
+impl Tail {
+    fn new(writer: &LogWriter, prologue: &Prologue) -> Self {
+        Self {
+            bytes_before: prologue.bytes_before,
+            first_write: None,
+            last_write: prologue.created,
+            max_timestamp: NO_TIMESTAMP,
+            replay_from: writer.end(),
+            checkpoint_due: writer.end() + checkpoint_gap(writer.segment().header().prologue.len()),
+        }
+    }
+}
+
+fn checkpoint_gap(checkpoint_len: usize) -> u64 {
+    CHECKPOINT_EVERY_BYTES.max(8 * checkpoint_len as u64)
+}
+
+impl Log {
+    /// Takes over the log in `folder`, or creates it.
+    pub fn open(volume: Arc<dyn Volume>, folder: &Path, claimant: &Claimant, now: WallTime) -> Result<Self, LogError> {
+        Self::open_after(volume, folder, claimant, None, now)
+    }
+
+    /// As [`Self::open`], for a log that must reach the last tenure that the journal saw `opened`.
+    pub fn open_after(
+        volume: Arc<dyn Volume>,
+        folder: &Path,
+        claimant: &Claimant,
+        opened: Option<Opening>,
+        now: WallTime,
+    ) -> Result<Self, LogError> {
+        Self::claim(volume, folder, claimant, opened, now, |state| {
+            state.epochs.begin(LeaderEpoch(claimant.epoch.0), state.next)
+        })
+    }
+
+    fn claim(
+        volume: Arc<dyn Volume>,
+        folder: &Path,
+        claimant: &Claimant,
+        opened: Option<Opening>,
+        now: WallTime,
+        amend: impl Fn(&mut Checkpoint),
+    ) -> Result<Self, LogError> {
+        let empty = Prologue {
+            created: now,
+            bytes_before: 0,
+            previous_max_timestamp: NO_TIMESTAMP,
+            state: Checkpoint::default(),
+        };
+        let (mut prologue, opened) = (empty.clone(), opened.map(|opened| opened.epoch.into()));
+        let writer = LogWriter::claim_after(volume.clone(), folder, claimant, Tie::SameName, opened, |sealed| {
+            prologue = sealed.map_or_else(|| Ok(empty.clone()), |sealed| recover(&sealed, now))?;
+            if Shortcut::NoProducerRecovery.taken() {
+                prologue.state.producers = Default::default();
+            }
+            amend(&mut prologue.state);
+            Ok(codec::encode(&prologue))
+        })?;
+        let view = View::new(Arc::new(Shelf::new(volume, folder)), &writer, &prologue);
+        let (tail, grace) = (Tail::new(&writer, &prologue), Grace::after_claim(&prologue.state.producers, now));
+        Ok(Self { writer, state: prologue.state, tail, view, swept: SegmentNumber(0), grace })
+    }
+
+    /// What the claim left out of history.
+    pub fn cut_off(&self) -> &[CutOff] {
+        self.writer.cut_off()
+    }
+
+    /// Whether damage to the last frame would still pass for a torn write.
+    pub fn needs_mark(&self) -> bool {
+        self.writer.needs_mark()
+    }
+
+    /// Follows the last frame, if need be, with one that has only a prefix. It says which offsets came before it.
+    pub fn mark(&mut self, now: WallTime) -> Result<(), LogError> {
+        self.writer.mark(&self.prefix(self.state.next, 0, now).encode())?;
+        self.view.advance(&self.state, self.writer.end(), self.tail.max_timestamp);
+        Ok(())
+    }
+
+    /// Stops writing, and records where the log ends.
+    pub fn close(self) -> Result<(), LogError> {
+        self.writer.close(self.view.offsets().end)
+    }
+
+    /// The records that have been synced and have passed the fence.
+    pub fn view(&self) -> &View {
+        &self.view
+    }
+
+    /// Succeeds only if nobody else has claimed the log.
+    pub fn check(&mut self) -> Result<(), LogError> {
+        self.writer.check()
+    }
+
+    /// Stores `batches` with one write and one sync. A retry of a stored batch gets the original's place.
+    pub fn append(
+        &mut self,
+        batches: &mut [Batch],
+        policy: &Policy,
+        now: WallTime,
+    ) -> Result<Vec<Result<Stored, OutOfTurn>>, LogError> {
+        if self.is_due_to_roll(batches.iter().map(|batch| batch.header().len() as u64).sum(), policy, now) {
+            self.roll(now)?;
+        }
+        let (first_offset, (epoch, _)) = (self.state.next, self.state.epochs.current());
+        let (mut outcomes, mut parts, mut latest) = (Vec::with_capacity(batches.len()), Vec::new(), NO_TIMESTAMP);
+        for batch in batches {
+            if let Some(outcome) = self.state.producers.admit(batch).transpose() {
+                outcomes.push(outcome);
+                continue;
+            }
+            batch.place(self.state.next, epoch);
+            self.state.record(batch.header(), now);
+            latest = latest.max(batch.header().max_timestamp());
+            outcomes.push(Ok(Stored::of(batch.header())));
+            parts.extend(Batch::parts(batch));
+        }
+        // A deposed leader's view of a producer is out of date, so even a refusal must pass the fence.
+        if parts.is_empty() { self.check() } else { self.write(first_offset, &parts, latest, now) }?;
+        Ok(outcomes)
+    }
+
+    /// Appends a frame of batches that `state` already counts. One with no batches is a checkpoint.
+    fn write(
+        &mut self,
+        first_offset: Offset,
+        batches: &[&[u8]],
+        latest: WallTime,
+        now: WallTime,
+    ) -> Result<(), LogError> {
+        let len: u64 = batches.iter().map(|part| part.len() as u64).sum();
+        let mut checkpoint = Vec::new();
+        if batches.is_empty() || self.writer.end() + len >= self.tail.checkpoint_due {
+            codec::encode_into(&self.state, &mut checkpoint);
+        }
+        let prefix = self.prefix(first_offset, checkpoint.len(), now);
+        let position = self.writer.append(&[&[&prefix.encode()[..], &checkpoint], batches].concat())?;
+        if !checkpoint.is_empty() {
+            self.tail.replay_from = position;
+            // A replay reads this frame too, so a large one makes the next carry a checkpoint of its own.
+            self.tail.checkpoint_due = position + checkpoint_gap(checkpoint.len());
+        }
+        if !batches.is_empty() {
+            self.tail.first_write.get_or_insert(now);
+            self.tail.last_write = now;
+            self.tail.max_timestamp = self.tail.max_timestamp.max(latest);
+        }
+        self.view.advance(&self.state, self.writer.end(), self.tail.max_timestamp);
+        Ok(())
+    }
+
+    fn prefix(&self, first_offset: Offset, checkpoint_len: usize, now: WallTime) -> Prefix {
+        Prefix {
+            first_offset,
+            max_timestamp_before: self.tail.max_timestamp,
+            written: now,
+            replay_from: self.tail.replay_from,
+            checkpoint_len: checkpoint_len as u32,
+        }
+    }
+
+    fn segment_bytes(&self) -> u64 {
+        self.writer.end() - self.writer.segment().start()
+    }
+
+    fn is_due_to_roll(&self, incoming_bytes: u64, policy: &Policy, now: WallTime) -> bool {
+        self.tail.first_write.is_some_and(|first_write| {
+            policy.segment_bytes.is_some_and(|limit| self.segment_bytes() + incoming_bytes > limit)
+                || policy.segment_age.is_some_and(|limit| first_write.plus(limit) < now)
+        })
+    }
+
+    fn prologue(&self, now: WallTime) -> Prologue {
+        Prologue {
+            created: now,
+            bytes_before: self.tail.bytes_before + self.segment_bytes(),
+            previous_max_timestamp: self.tail.max_timestamp,
+            state: self.state.clone(),
+        }
+    }
+
+    fn roll(&mut self, now: WallTime) -> Result<(), LogError> {
+        let prologue = self.prologue(now);
+        self.writer.roll(codec::encode(&prologue))?;
+        self.tail = Tail::new(&self.writer, &prologue);
+        self.view = View::new(self.view.shelf.clone(), &self.writer, &prologue);
+        Ok(())
+    }
+}
+
+/// The prologue of the segment that follows `sealed`. It reads from the last checkpoint, whatever the log's size.
+fn recover(sealed: &Sealed<'_>, now: WallTime) -> Result<Prologue, LogError> {
+    let Sealed { segment, cut, last_frame } = *sealed;
+    let Prologue { bytes_before, mut state, .. } = Prologue::of(segment)?;
+    let mut max_timestamp = NO_TIMESTAMP;
+    let mut replay = |frame: Frame<'_>| {
+        let Contents { prefix, checkpoint, batches } = Contents::of(segment.path(), frame)?;
+        max_timestamp = prefix.max_timestamp_before;
+        for (header, _) in batch::split(batches) {
+            max_timestamp = max_timestamp.max(header.max_timestamp());
+            state.record(&header, prefix.written);
+        }
+        if let Some(checkpoint) = checkpoint {
+            state = checkpoint;
+        }
+        Ok(())
+    };
+    if let Some(last) = last_frame {
+        let earlier = Prefix::decode(last.payload).filter(|prefix| prefix.checkpoint_len == 0);
+        if let Some(prefix) = earlier.filter(|prefix| prefix.replay_from < last.position) {
+            segment.for_each_frame(prefix.replay_from, last.position, &mut replay)?;
+        }
+        replay(last)?;
+    }
+    let bytes_before = bytes_before + (cut - segment.start());
+    Ok(Prologue { created: now, bytes_before, previous_max_timestamp: max_timestamp, state })
+}

@@ -1,0 +1,76 @@
+//! Deleting the oldest records. The new start is in the log, synced and past the fence, before any file goes.
+
+use tenure_journal::LogError;
+use tenure_journal::fenced::discard_below;
+use tenure_journal::ids::{Offset, WallTime};
+
+use super::{Log, Policy};
+use crate::batch::NO_TIMESTAMP;
+
+impl Log {
+    /// Deletes the segments that `policy` no longer keeps, and forgets old producers. Nothing else does either by time,
+    /// and `now` must surely have come. It does no I/O if it has no segment to delete and has run before.
+    pub fn retain(&mut self, policy: &Policy, now: WallTime) -> Result<(), LogError> {
+        self.view.rest();
+        self.state.producers.expire(self.grace.limit(now));
+        let is_expired = |latest: WallTime, last_write: WallTime| {
+            let latest = if latest.0 < 0 { last_write } else { latest };
+            policy.retention_age.is_some_and(|age| latest.plus(age) < now)
+        };
+        let is_excess = |bytes_after: u64| policy.retention_bytes.is_some_and(|limit| bytes_after >= limit);
+        let (mut first_kept, mut start, mut held_back) = (self.state.first_kept, self.state.start, false);
+        for number in self.view.sealed() {
+            let next = self.view.opening(number.next())?;
+            let is_empty = self.view.opening(number)?.first_offset == next.first_offset;
+            if is_expired(next.previous_max_timestamp, next.created)
+                || !is_empty && is_excess(self.view.written_bytes().saturating_sub(next.bytes_before))
+            {
+                (first_kept, start) = (number.next(), start.max(next.first_offset));
+            } else if !is_empty {
+                // An empty segment is kept as evidence of a tenure, but holds back none that is due.
+                held_back = true;
+                break;
+            }
+        }
+        let has_records = self.tail.first_write.is_some();
+        if !held_back && has_records && (is_expired(self.tail.max_timestamp, self.tail.last_write) || is_excess(0)) {
+            return self.delete_before(self.state.next, now);
+        }
+        if first_kept > self.state.first_kept {
+            self.state.first_kept = first_kept;
+            self.record_start(start, now)?;
+        }
+        self.sweep()
+    }
+
+    /// Makes `offset`, or the log's end if that is lower, the first that can be read.
+    pub fn delete_before(&mut self, offset: Offset, now: WallTime) -> Result<(), LogError> {
+        let start = offset.clamp(self.state.start, self.state.next.max(self.state.start));
+        if start == self.state.next && self.tail.first_write.is_some() {
+            self.roll(now)?;
+        } else if start == self.state.start {
+            return self.check();
+        }
+        self.state.first_kept = self.view.segment_holding(start)?;
+        self.record_start(start, now)?;
+        self.sweep()
+    }
+
+    fn record_start(&mut self, start: Offset, now: WallTime) -> Result<(), LogError> {
+        self.state.start = start;
+        self.state.epochs.forget_before(start);
+        self.write(self.state.next, &[], NO_TIMESTAMP, now)
+    }
+
+    /// It also finishes what an earlier leader recorded and did not live to delete.
+    fn sweep(&mut self) -> Result<(), LogError> {
+        let (shelf, first_kept) = (&self.view.shelf, self.view.sealed().next().unwrap_or(self.view.last()));
+        if self.swept < first_kept {
+            self.view.rest();
+            shelf.forget_below(first_kept);
+            discard_below(&*shelf.volume, &shelf.folder, first_kept)?;
+            self.swept = first_kept;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,163 @@
+//! A way back from damage: a new log that holds every intact batch of the old one, at its old offset.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use tenure_journal::LogError;
+use tenure_journal::fenced::{Claimant, FRAME_HEADER_LEN, Fence, Frame, Segment, numbers};
+use tenure_journal::ids::{LeaderEpoch, Offset, WallTime};
+use tenure_journal::state::Opening;
+use tenure_journal::volume::Volume;
+
+use super::Log;
+use super::format::{Contents, Prologue};
+use super::inspect::{CHUNK_BYTES, Depth, inspect, is_cut_off};
+use crate::batch::{self, NO_TIMESTAMP};
+
+const SEGMENT_BYTES: u64 = 256 << 20;
+
+/// What survives of a damaged log.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Salvage {
+    pub kept: Vec<Range<Offset>>,
+    /// Offsets that are known to have been written.
+    pub lost: Vec<Range<Offset>>,
+    /// The offset after the last that is known.
+    pub next: Offset,
+    /// Its newest segment is gone, and nothing recorded how far that reached.
+    pub may_have_gone_further: bool,
+}
+
+impl Salvage {
+    fn skip_to(&mut self, offset: Offset) {
+        extend(&mut self.lost, self.next..offset);
+        self.next = self.next.max(offset);
+    }
+}
+
+fn extend(ranges: &mut Vec<Range<Offset>>, range: Range<Offset>) {
+    match ranges.last_mut() {
+        _ if range.is_empty() => {}
+        Some(last) if last.end == range.start => last.end = range.end,
+        _ => ranges.push(range),
+    }
+}
+
+/// What [`rebuild`] would keep and lose. It writes nothing.
+pub fn salvage(volume: &dyn Volume, folder: &Path, opened: Option<Opening>) -> Result<Salvage, LogError> {
+    walk(volume, folder, inspect(volume, folder, Depth::Ends)?.start, opened, |_| Ok(()))
+}
+
+/// Writes what survives of the log in `damaged` to the empty folder `fresh`. `opened` is the last tenure that
+/// the journal saw opened. `claimant`'s epoch is no lower than any that the old log has seen.
+pub fn rebuild(
+    volume: Arc<dyn Volume>,
+    damaged: &Path,
+    fresh: &Path,
+    claimant: &Claimant,
+    opened: Option<Opening>,
+    now: WallTime,
+) -> Result<Salvage, LogError> {
+    let start = inspect(&*volume, damaged, Depth::Ends)?.start;
+    let prologue = |number| Segment::open(&*volume, damaged, number).and_then(|segment| Prologue::of(&segment)).ok();
+    let hop = numbers(&*volume, damaged)?.into_iter().rev().find_map(prologue).map_or(0, |last| last.state.hop);
+    let mut log = Log::claim(volume.clone(), fresh, claimant, None, now, |state| state.hop = hop)?;
+    let mut pending = Vec::new();
+    let found = walk(&*volume, damaged, start, opened, |contents| {
+        if contents.prefix.first_offset != log.state.next || pending.len() >= CHUNK_BYTES {
+            log.write_salvaged(&std::mem::take(&mut pending), now)?;
+        }
+        for (mut header, body) in batch::split(contents.batches) {
+            // The history of epochs keeps the old one, for consumers that ask where it ended.
+            log.state.epochs.begin(header.epoch(), header.first_offset());
+            header.place(header.first_offset(), LeaderEpoch(claimant.epoch.0));
+            log.state.record(&header, contents.prefix.written);
+            pending.extend_from_slice(header.bytes());
+            pending.extend_from_slice(body);
+        }
+        Ok(())
+    })?;
+    log.write_salvaged(&pending, now)?;
+    (log.state.start, log.state.next) = (start, found.next);
+    log.state.epochs.begin(LeaderEpoch(claimant.epoch.0), found.next);
+    log.write(found.next, &[], NO_TIMESTAMP, now)?;
+    log.close().map(|()| found)
+}
+
+impl Log {
+    fn write_salvaged(&mut self, batches: &[u8], now: WallTime) -> Result<(), LogError> {
+        let Some((first, _)) = batch::split(batches).next() else { return Ok(()) };
+        let latest = batch::split(batches).fold(NO_TIMESTAMP, |latest, (header, _)| latest.max(header.max_timestamp()));
+        // The checkpoint is what marks a skip in the offsets as meant.
+        self.tail.checkpoint_due = 0;
+        self.write(first.first_offset(), &[batches], latest, now)?;
+        if self.segment_bytes() >= SEGMENT_BYTES { self.roll(now) } else { Ok(()) }
+    }
+}
+
+/// Shows `keep` each whole frame that is history and holds a record from `start` on, whatever lies between them.
+fn walk(
+    volume: &dyn Volume,
+    folder: &Path,
+    start: Offset,
+    opened: Option<Opening>,
+    mut keep: impl FnMut(&Contents<'_>) -> Result<(), LogError>,
+) -> Result<Salvage, LogError> {
+    let open = |number| match Segment::open(volume, folder, number) {
+        Err(error) if error.is_not_found() || matches!(error, LogError::Damaged(_)) => Ok(None),
+        opened => opened.map(Some),
+    };
+    let mut found = Salvage { next: start, ..Salvage::default() };
+    let (numbers, fence) = (numbers(volume, folder)?, Fence::find(volume, folder)?);
+    let end_of = |number| fence.as_ref().map_or(Ok(None), |fence| fence.end_of(number));
+    let (last, closed) = (numbers.last().copied(), fence.as_ref().map_or(Ok(None), Fence::highest_closed)?);
+    let reached = last.map(open).transpose()?.flatten().map(|segment| segment.header().writer.epoch);
+    let lacks_newest = closed > last || reached.is_none() || reached < opened.map(|opened| opened.epoch.into());
+    for &number in &numbers {
+        let Some(segment) = open(number)? else { continue };
+        found.skip_to(Prologue::of(&segment).map_or(start, |prologue| prologue.state.next));
+        let cut = open(number.next())?.and_then(|next| segment.cut_by(next.header()).ok());
+        // With the cut unknown, the last frame may be a deposed writer's, whose offsets went to other records.
+        let doubts_last = cut.is_none() && (lacks_newest || last != Some(number));
+        let closed_at = end_of(number)?.filter(|end| end.segment == segment.header().id).map_or(0, |end| end.length);
+        let (mut position, mut reach) = (segment.start(), CHUNK_BYTES);
+        loop {
+            let bytes = segment.read(position, reach)?;
+            let (at_end, mut resume) =
+                (bytes.len() < reach, position + bytes.len().saturating_sub(FRAME_HEADER_LEN) as u64);
+            for (at, _) in Frame::headers_in(segment.header().id, position, &bytes) {
+                let rest = &bytes[(at - position) as usize..];
+                if !at_end && is_cut_off(&segment, at, rest) {
+                    resume = at;
+                    break;
+                }
+                let Some(frame) = Frame::parse(segment.header().id, at, rest) else { continue };
+                let is_doubted = doubts_last && frame.end() > closed_at && segment.read(frame.end(), 1)?.is_empty();
+                if is_doubted || cut.is_some_and(|cut| frame.end() > cut) {
+                    continue;
+                }
+                let Ok(contents) = Contents::of(segment.path(), frame) else { continue };
+                let first = contents.prefix.first_offset.max(start);
+                let end = batch::split(contents.batches).last().map_or(first, |(header, _)| header.next_offset());
+                found.skip_to(first);
+                if first == found.next && end > first {
+                    keep(&contents)?;
+                    extend(&mut found.kept, first..end);
+                    found.next = end;
+                }
+            }
+            if at_end {
+                break;
+            }
+            (reach, position) = (if resume == position { reach * 4 } else { CHUNK_BYTES }, resume);
+        }
+    }
+    let journalled = opened.map(|opened| opened.first_offset);
+    let recorded = closed.map(end_of).transpose()?.flatten().map(|end| end.next_offset);
+    // An end from before the last tenure began is not the log's.
+    found.may_have_gone_further = lacks_newest && (closed < last || recorded <= journalled);
+    found.skip_to(recorded.max(journalled).unwrap_or_default());
+    Ok(found)
+}

@@ -1,0 +1,322 @@
+//! The acknowledged part of a log at one moment. Any thread can read it while the writer carries on.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tenure_journal::fenced::{LogWriter, Predecessor, Segment};
+use tenure_journal::ids::{LeaderEpoch, Offset, SegmentNumber, WallTime};
+use tenure_journal::volume::Volume;
+use tenure_journal::{During, LogError};
+
+use super::epochs::Epochs;
+use super::format::{Checkpoint, Prologue};
+use super::reader::{Cursor, Reader};
+use crate::batch::{self, Header, NO_TIMESTAMP};
+
+/// How many consumers of one partition can each be somewhere else, and still not search for their place.
+const BOOKMARKS: usize = 32;
+const SCAN_CHUNK_BYTES: usize = 256 << 10;
+
+/// A log's acknowledged records.
+#[derive(Clone, Debug)]
+pub struct View {
+    pub(super) shelf: Arc<Shelf>,
+    segment: Arc<Segment>,
+    end: u64,
+    max_timestamp: WallTime,
+    opening: Opening,
+    hop: usize,
+    first_kept: SegmentNumber,
+    offsets: Range<Offset>,
+    epochs: Arc<Epochs>,
+}
+
+/// What a segment's header says, less the bulk of its checkpoint.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Opening {
+    pub(super) first_offset: Offset,
+    pub(super) bytes_before: u64,
+    pub(super) created: WallTime,
+    pub(super) previous_max_timestamp: WallTime,
+    previous: Option<Predecessor>,
+}
+
+impl Opening {
+    fn new(segment: &Segment, prologue: &Prologue) -> Self {
+        let Prologue { created, bytes_before, previous_max_timestamp, .. } = *prologue;
+        let (first_offset, previous) = (prologue.state.next, segment.header().previous);
+        Self { first_offset, bytes_before, created, previous_max_timestamp, previous }
+    }
+}
+
+/// The sealed segments, and what all of a log's views have learnt of them.
+#[derive(Debug)]
+pub(super) struct Shelf {
+    pub(super) volume: Arc<dyn Volume>,
+    pub(super) folder: PathBuf,
+    openings: Mutex<BTreeMap<SegmentNumber, Opening>>,
+    bookmarks: Mutex<VecDeque<Bookmark>>,
+    last_read: Mutex<Option<Arc<Segment>>>,
+}
+
+/// Where a read stopped, so that the next need not search.
+#[derive(Clone, Copy, Debug)]
+struct Bookmark {
+    next: Offset,
+    segment: SegmentNumber,
+    cursor: Cursor,
+    was_used: bool,
+}
+
+impl Shelf {
+    pub(super) fn new(volume: Arc<dyn Volume>, folder: &Path) -> Self {
+        let (openings, bookmarks, last_read) = Default::default();
+        Self { volume, folder: folder.to_owned(), openings, bookmarks, last_read }
+    }
+
+    fn open(&self, number: SegmentNumber) -> Result<Arc<Segment>, LogError> {
+        let held = self.last_read.lock().clone();
+        if let Some(segment) = held.filter(|segment| segment.header().number == number) {
+            return Ok(segment);
+        }
+        let segment = Arc::new(Segment::open(&*self.volume, &self.folder, number)?);
+        // Closing a file is I/O too, so it happens after the lock is released.
+        let _replaced = self.last_read.lock().replace(segment.clone());
+        Ok(segment)
+    }
+
+    fn use_bookmark(&self, offset: Offset) -> Option<Bookmark> {
+        let mut bookmarks = self.bookmarks.lock();
+        let found = bookmarks.iter_mut().rev().find(|bookmark| bookmark.next == offset)?;
+        found.was_used = true;
+        Some(*found)
+    }
+
+    /// Those that have been used go first, so that a quick consumer does not push out a slow one's.
+    fn add_bookmark(&self, bookmark: Bookmark) {
+        let mut bookmarks = self.bookmarks.lock();
+        bookmarks.retain(|known| known.next != bookmark.next);
+        if bookmarks.len() == BOOKMARKS {
+            let spent = bookmarks.iter().position(|known| known.was_used);
+            bookmarks.remove(spent.unwrap_or(0));
+        }
+        bookmarks.push_back(bookmark);
+    }
+
+    pub(super) fn forget_below(&self, first_kept: SegmentNumber) {
+        self.openings.lock().retain(|number, _| *number >= first_kept);
+    }
+}
+
+impl View {
+    pub(super) fn new(shelf: Arc<Shelf>, writer: &LogWriter, prologue: &Prologue) -> Self {
+        let (segment, state) = (writer.segment().clone(), &prologue.state);
+        Self {
+            shelf,
+            opening: Opening::new(&segment, prologue),
+            segment,
+            end: writer.end(),
+            max_timestamp: NO_TIMESTAMP,
+            hop: state.hop,
+            first_kept: state.first_kept,
+            offsets: state.start..state.next,
+            epochs: Arc::new(state.epochs.clone()),
+        }
+    }
+
+    pub(super) fn advance(&mut self, state: &Checkpoint, end: u64, max_timestamp: WallTime) {
+        if self.offsets.start != state.start {
+            self.epochs = Arc::new(state.epochs.clone());
+        }
+        (self.end, self.max_timestamp) = (end, max_timestamp);
+        (self.first_kept, self.offsets) = (state.first_kept, state.start..state.next);
+    }
+
+    /// From the first record that is kept to the offset that the next will get.
+    pub fn offsets(&self) -> Range<Offset> {
+        self.offsets.clone()
+    }
+
+    /// The offset at which the current leader epoch began.
+    pub fn tenure_start(&self) -> Offset {
+        self.epochs.current().1
+    }
+
+    /// Which stop of the partition's route holds the log.
+    pub fn hop(&self) -> usize {
+        self.hop
+    }
+
+    /// Whether every file that an `earlier` view reads is still needed.
+    pub fn keeps_all_of(&self, earlier: &Self) -> bool {
+        (self.hop, self.first_kept) == (earlier.hop, earlier.first_kept)
+    }
+
+    pub fn free_bytes(&self) -> Result<u64, LogError> {
+        self.shelf.volume.free_bytes(&self.shelf.folder).during("measure", &self.shelf.folder)
+    }
+
+    pub fn epoch_at(&self, offset: Offset) -> LeaderEpoch {
+        self.epochs.at(offset)
+    }
+
+    pub fn end_of_epoch(&self, epoch: LeaderEpoch) -> Option<(LeaderEpoch, Offset)> {
+        self.epochs.end_of(epoch, self.offsets.end)
+    }
+
+    /// All that was ever written, deleted or not.
+    pub fn written_bytes(&self) -> u64 {
+        self.opening.bytes_before + (self.end - self.segment.start())
+    }
+
+    pub fn kept_bytes(&self) -> Result<u64, LogError> {
+        Ok(self.written_bytes().saturating_sub(self.opening(self.first_kept)?.bytes_before))
+    }
+
+    /// Closes the sealed segment that was read last, so that an idle partition holds only two files open.
+    pub(super) fn rest(&self) {
+        let _closed = self.shelf.last_read.lock().take();
+    }
+
+    pub(super) fn last(&self) -> SegmentNumber {
+        self.segment.header().number
+    }
+
+    pub(super) fn sealed(&self) -> impl Iterator<Item = SegmentNumber> + use<> {
+        (self.first_kept.0..self.last().0).map(SegmentNumber)
+    }
+
+    pub(super) fn opening(&self, number: SegmentNumber) -> Result<Opening, LogError> {
+        if number == self.last() {
+            return Ok(self.opening);
+        }
+        if let Some(known) = self.shelf.openings.lock().get(&number) {
+            return Ok(*known);
+        }
+        let segment = Segment::open(&*self.shelf.volume, &self.shelf.folder, number)?;
+        let opening = Opening::new(&segment, &Prologue::of(&segment)?);
+        self.shelf.openings.lock().insert(number, opening);
+        Ok(opening)
+    }
+
+    /// A segment, and where its history ends.
+    pub(super) fn segment(&self, number: SegmentNumber) -> Result<(Arc<Segment>, u64), LogError> {
+        if number == self.last() {
+            return Ok((self.segment.clone(), self.end));
+        }
+        let segment = self.shelf.open(number)?;
+        match self.opening(number.next())?.previous {
+            Some(Predecessor { id, cut }) if id == segment.header().id => Ok((segment, cut)),
+            _ => Err(LogError::damaged(segment.path(), 0, "the next segment follows a different file")),
+        }
+    }
+
+    /// The last segment that begins at or before `offset`.
+    pub(super) fn segment_holding(&self, offset: Offset) -> Result<SegmentNumber, LogError> {
+        let (mut low, mut high) = (self.first_kept.0, self.last().0);
+        if offset >= self.opening.first_offset {
+            return Ok(self.last());
+        }
+        while high - low > 1 {
+            let middle = low.midpoint(high);
+            *if self.opening(SegmentNumber(middle))?.first_offset <= offset { &mut low } else { &mut high } = middle;
+        }
+        Ok(SegmentNumber(low))
+    }
+
+    /// The most that a read from `offset` can return, where that is known without I/O.
+    pub fn most_from(&self, offset: Offset) -> Option<usize> {
+        let bookmark = self.shelf.use_bookmark(offset).filter(|at| at.segment == self.last());
+        let position = bookmark.map_or(self.segment.start(), |at| at.cursor.position());
+        (offset >= self.opening.first_offset).then(|| self.end.saturating_sub(position) as usize)
+    }
+
+    /// Whole batches, from the one that holds `offset`, up to `max_bytes`. With `at_least_one`, the first may be larger.
+    pub fn read(&self, offset: Offset, max_bytes: usize, at_least_one: bool) -> Result<Vec<u8>, LogError> {
+        let mut known =
+            self.shelf.use_bookmark(offset).filter(|at| (self.first_kept..=self.last()).contains(&at.segment));
+        let first = known.map_or_else(|| self.segment_holding(offset), |at| Ok(at.segment))?;
+        for number in (first.0..=self.last().0).map(SegmentNumber) {
+            let (segment, end) = self.segment(number)?;
+            let mut reader = Reader::new(&segment, end, max_bytes);
+            match known.take() {
+                Some(bookmark) => reader.resume(bookmark.cursor),
+                None if number == first => reader.seek(|prefix| prefix.first_offset <= offset)?,
+                None => {}
+            }
+            while reader.peek()?.is_some_and(|header| header.next_offset() <= offset) {
+                reader.skip()?;
+            }
+            let Some(header) = reader.peek()? else { continue };
+            let limit = if at_least_one { max_bytes.max(header.len()) } else { max_bytes };
+            let (batches, cursor) = reader.collect(limit)?;
+            let next = if batches.is_empty() { offset } else { cursor.next_offset() };
+            self.shelf.add_bookmark(Bookmark { next, segment: number, cursor, was_used: false });
+            return Ok(batches);
+        }
+        Ok(Vec::new())
+    }
+
+    fn max_timestamp_in(&self, number: SegmentNumber) -> Result<WallTime, LogError> {
+        Ok(if number == self.last() { self.max_timestamp } else { self.opening(number.next())?.previous_max_timestamp })
+    }
+
+    /// The first record that is kept and is no earlier than `time`.
+    pub fn first_since(&self, time: WallTime) -> Result<Option<(Offset, WallTime)>, LogError> {
+        for number in self.sealed().chain([self.last()]) {
+            if self.max_timestamp_in(number)? < time {
+                continue;
+            }
+            let (segment, end) = self.segment(number)?;
+            let mut reader = Reader::new(&segment, end, SCAN_CHUNK_BYTES);
+            reader.seek(|prefix| prefix.max_timestamp_before < time || prefix.first_offset <= self.offsets.start)?;
+            while let Some(header) = reader.peek()? {
+                if header.max_timestamp() < time {
+                    reader.skip()?;
+                } else if let Some(found) = self.kept(&segment, &header, reader.take()?)?.find(|(_, at)| *at >= time) {
+                    return Ok(Some(found));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// The first record with the latest timestamp of all that are kept.
+    pub fn latest(&self) -> Result<Option<(Offset, WallTime)>, LogError> {
+        let mut latest = NO_TIMESTAMP;
+        for number in self.sealed().chain([self.last()]) {
+            if self.opening(number)?.first_offset >= self.offsets.start {
+                latest = latest.max(self.max_timestamp_in(number)?);
+                continue;
+            }
+            // The segment's own maximum may be that of a deleted record.
+            let (segment, end) = self.segment(number)?;
+            let mut reader = Reader::new(&segment, end, SCAN_CHUNK_BYTES);
+            reader.seek(|prefix| prefix.first_offset <= self.offsets.start)?;
+            while let Some(header) = reader.peek()? {
+                if header.first_offset() >= self.offsets.start {
+                    latest = latest.max(header.max_timestamp());
+                    reader.skip()?;
+                } else {
+                    latest = self.kept(&segment, &header, reader.take()?)?.fold(latest, |max, (_, at)| max.max(at));
+                }
+            }
+        }
+        if latest == NO_TIMESTAMP { Ok(None) } else { self.first_since(latest) }
+    }
+
+    /// The offset and the timestamp of each record of a batch that has not been deleted.
+    fn kept(
+        &self,
+        segment: &Segment,
+        header: &Header,
+        body: &[u8],
+    ) -> Result<impl Iterator<Item = (Offset, WallTime)> + use<>, LogError> {
+        let records = batch::timestamps(header, body).map_err(|error| LogError::damaged(segment.path(), 0, error))?;
+        let start = self.offsets.start;
+        Ok(records.into_iter().filter(move |(offset, _)| *offset >= start))
+    }
+}

@@ -1,0 +1,107 @@
+//! A slot's fenced log. Every segment's prologue is the whole state, so a takeover reads one segment.
+
+mod stored;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use tenure_journal::fenced::{self, Claimant, CutOff, LogWriter, Sealed, Tie};
+use tenure_journal::ids::{Offset, SegmentNumber};
+use tenure_journal::state::Opening;
+use tenure_journal::volume::Volume;
+use tenure_journal::{LogError, codec};
+
+pub use stored::{Change, Committed, ENTRY_WEIGHT, Generation, Opaque, Profile, Record, Stored, StoredGroup};
+
+/// A segment is rolled once its frames outweigh both this and its prologue.
+const ROLL_BYTES: u64 = 256 << 10;
+
+/// One step of a slot's writer. Each ends with a check of the fence.
+#[derive(Debug)]
+pub enum Write {
+    Nothing,
+    Records(Vec<Record>),
+    /// A new segment that starts from this state.
+    Whole(Vec<u8>),
+}
+
+impl Write {
+    pub fn whole(stored: &Stored) -> Self {
+        Self::Whole(codec::encode(stored.groups()))
+    }
+}
+
+#[derive(Debug)]
+pub struct SlotLog {
+    volume: Arc<dyn Volume>,
+    writer: LogWriter,
+}
+
+impl SlotLog {
+    /// `opened` is the last tenure that the journal saw opened.
+    pub fn claim(
+        volume: Arc<dyn Volume>,
+        folder: &Path,
+        by: &Claimant,
+        opened: Option<Opening>,
+    ) -> Result<(Self, Stored), LogError> {
+        let (mut stored, opened) = (Stored::default(), opened.map(|opened| opened.epoch.into()));
+        let writer = LogWriter::claim_after(volume.clone(), folder, by, Tie::SameName, opened, |sealed| {
+            stored = sealed.map(replay).transpose()?.unwrap_or_default();
+            Ok(codec::encode(stored.groups()))
+        })?;
+        Ok((Self { volume, writer }, stored))
+    }
+
+    /// Whether the next write should be [`Write::Whole`].
+    pub fn is_long(&self) -> bool {
+        let start = self.writer.segment().start();
+        self.writer.end() - start > start.max(ROLL_BYTES)
+    }
+
+    /// Only `Ok` allows an answer that depends on what was written, or on anything read before the call.
+    pub fn write(&mut self, write: Write) -> Result<(), LogError> {
+        match write {
+            Write::Nothing => self.writer.check(),
+            Write::Records(records) => self.writer.append(&[&codec::encode(&records)]).map(drop),
+            Write::Whole(prologue) => self.writer.roll(prologue),
+        }
+    }
+
+    pub fn cut_off(&self) -> &[CutOff] {
+        self.writer.cut_off()
+    }
+
+    pub fn needs_mark(&self) -> bool {
+        self.writer.needs_mark()
+    }
+
+    /// Follows the last frame, if need be, with one that has no records.
+    pub fn mark(&mut self) -> Result<(), LogError> {
+        self.writer.mark(&codec::encode(&Vec::<Record>::new()))
+    }
+
+    /// Stops writing, and records where the log ends.
+    pub fn close(self) -> Result<(), LogError> {
+        self.writer.close(Offset(0))
+    }
+
+    /// Retention. The segment before this one stays, since it shows the audit what a deposed writer tried.
+    pub fn trim(&self) -> Result<(), LogError> {
+        match self.writer.segment().header().number.0 {
+            0 | 1 => Ok(()),
+            number => fenced::discard_below(&*self.volume, self.writer.folder(), SegmentNumber(number - 1)),
+        }
+    }
+}
+
+fn replay(Sealed { segment, cut, .. }: Sealed<'_>) -> Result<Stored, LogError> {
+    let damaged = |position, error| LogError::damaged(segment.path(), position, format!("unreadable groups: {error}"));
+    let mut stored = Stored::new(codec::decode(&segment.header().prologue).map_err(|error| damaged(0, error))?);
+    segment.for_each_frame(segment.start(), cut, |frame| {
+        let records: Vec<Record> = codec::decode(frame.payload).map_err(|error| damaged(frame.position, error))?;
+        records.into_iter().for_each(|record| stored.apply(record));
+        Ok(())
+    })?;
+    Ok(stored)
+}
