@@ -37,7 +37,6 @@ pub struct Beat {
     /// Sent by the clock, rather than because there was news. Only these feed φ.
     pub(crate) periodic: bool,
     pub(crate) condition: Condition,
-    pub(crate) applied: Sequence,
     pub(crate) reports: Vec<Report>,
     /// All that the journal has yet to take, in order, or none.
     pub(crate) notes: Vec<(NoteNumber, Note)>,
@@ -88,17 +87,11 @@ impl Report {
     }
 }
 
+/// How far the journal goes. Sent when it grows, and now and then to show that the controller is there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Command {
-    pub(crate) kind: CommandKind,
     pub(crate) epoch: ControllerEpoch,
     pub(crate) version: Sequence,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum CommandKind {
-    Ping,
-    AssignmentChanged,
 }
 
 /// A question to a control address: is this process still there?

@@ -301,7 +301,6 @@ pub enum Succession {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Resignation {
     Draining,
-    Unhealthy,
 }
 
 /// Why a partition or a slot was assigned.

@@ -10,6 +10,7 @@
 
 pub mod assignment;
 pub mod codec;
+mod complaint;
 mod cursor;
 pub mod decision;
 mod error;
@@ -31,6 +32,7 @@ mod tailer;
 mod tests;
 pub mod volume;
 
+pub use complaint::Complaint;
 pub use cursor::{Cursor, Entry, Place, Refusal};
 pub use error::{Damage, During, LogError};
 pub use journal::Journal;

@@ -119,14 +119,7 @@ impl Scene {
     }
 
     fn say(&mut self, hello: Hello, condition: Condition, reports: Vec<Report>) {
-        self.input(Input::Beat(Beat {
-            hello,
-            periodic: false,
-            condition,
-            applied: Sequence(0),
-            reports,
-            notes: Vec::new(),
-        }));
+        self.input(Input::Beat(Beat { hello, periodic: false, condition, reports, notes: Vec::new() }));
     }
 
     fn report(&mut self, broker: u32, report: Report) {
@@ -167,7 +160,6 @@ impl Scene {
                     hello,
                     periodic: true,
                     condition: Condition::Healthy,
-                    applied: Sequence(0),
                     reports: Vec::new(),
                 }));
             }

@@ -7,7 +7,7 @@ use tenure_journal::codec;
 use tenure_journal::decision::{Endpoint, Registration};
 use tenure_journal::ids::*;
 
-use crate::message::{Beat, Caller, Command, CommandKind, Condition, Connection, Hello, Report, Testimony};
+use crate::message::{Beat, Caller, Command, Condition, Connection, Hello, Report, Testimony};
 use proto::report::News;
 
 #[allow(unreachable_pub, clippy::unwrap_used)]
@@ -17,21 +17,13 @@ pub(super) mod proto {
 
 impl From<Command> for proto::Command {
     fn from(command: Command) -> Self {
-        let kind = match command.kind {
-            CommandKind::Ping => proto::command::Kind::Ping,
-            CommandKind::AssignmentChanged => proto::command::Kind::AssignmentChanged,
-        };
-        Self { kind: kind.into(), epoch: command.epoch.0, version: command.version.0 }
+        Self { epoch: command.epoch.0, version: command.version.0 }
     }
 }
 
 impl From<proto::Command> for Command {
     fn from(command: proto::Command) -> Self {
-        let kind = match command.kind() {
-            proto::command::Kind::Ping => CommandKind::Ping,
-            proto::command::Kind::AssignmentChanged => CommandKind::AssignmentChanged,
-        };
-        Self { kind, epoch: ControllerEpoch(command.epoch), version: Sequence(command.version) }
+        Self { epoch: ControllerEpoch(command.epoch), version: Sequence(command.version) }
     }
 }
 
@@ -88,7 +80,6 @@ pub(super) fn encode_beat(beat: Beat) -> proto::Beat {
         periodic: beat.periodic,
         draining: beat.condition == Condition::Draining,
         unhealthy: if let Condition::Unhealthy(why) = beat.condition { Some(why) } else { None },
-        applied: beat.applied.0,
         reports: beat.reports.into_iter().map(encode_report).collect(),
         notes: beat
             .notes
@@ -119,7 +110,6 @@ pub(super) fn decode_beat(beat: proto::Beat) -> Option<Beat> {
         hello: Hello { registration: Arc::new(registration), replaces, connection: Connection(hello.connection) },
         periodic: beat.periodic,
         condition: beat.unhealthy.map_or(usual, Condition::Unhealthy),
-        applied: Sequence(beat.applied),
         reports: beat.reports.into_iter().filter_map(decode_report).collect(),
         notes: beat
             .notes

@@ -16,7 +16,7 @@ use super::housekeeper::Decided;
 use crate::clock::Clock;
 use crate::core::{Core, Draft, Input};
 use crate::election::Mandate;
-use crate::message::{Beat, Caller, Command, CommandKind, Network};
+use crate::message::{Beat, Caller, Command, Network};
 
 pub(super) struct Driver {
     plane: Arc<Plane>,
@@ -204,7 +204,7 @@ impl Driver {
         if ping_due {
             // An idle controller appends nothing, so it would not otherwise notice being deposed.
             term.journal.check()?;
-            self.network.push(Command { kind: CommandKind::Ping, epoch: term.epoch, version: term.committed });
+            self.network.push(Command { epoch: term.epoch, version: term.committed });
             term.ping_at = now.elapsed + settings.timeouts.heartbeat;
             plane.facts.lock().phi = term.core.phi(now.elapsed);
         }
@@ -231,7 +231,7 @@ impl Driver {
         term.journal.commit()?;
         (plane.settings.on_commit)(plane.now().saturating_sub(started));
         term.committed = head.sequence;
-        self.network.push(Command { kind: CommandKind::AssignmentChanged, epoch: term.epoch, version: head.sequence });
+        self.network.push(Command { epoch: term.epoch, version: head.sequence });
         plane.bells.follower.ring();
         tracing::info!(sequence = %head.sequence, hash = %head.hash, "journal head");
 

@@ -7,7 +7,7 @@ use tenure_journal::assignment::{Assignment, Publisher};
 use tenure_journal::fenced::{self, Header};
 use tenure_journal::ids::{SegmentId, SegmentNumber, Sequence};
 use tenure_journal::state::ClusterState;
-use tenure_journal::{LogError, snapshot};
+use tenure_journal::{Complaint, LogError, snapshot};
 
 use super::Plane;
 
@@ -30,13 +30,13 @@ pub(super) struct Housekeeper {
     publisher: Option<(SegmentId, Publisher)>,
     rendered: (Sequence, String),
     rest_until: Duration,
-    last_complaint: String,
+    complaint: Complaint,
 }
 
 impl Housekeeper {
     pub(super) fn new(plane: Arc<Plane>) -> Self {
-        let (rendered, rest_until, last_complaint) = Default::default();
-        Self { plane, publisher: None, rendered, rest_until, last_complaint }
+        let (rendered, rest_until, complaint) = Default::default();
+        Self { plane, publisher: None, rendered, rest_until, complaint }
     }
 
     pub(super) fn step(&mut self) -> Duration {
@@ -67,11 +67,12 @@ impl Housekeeper {
 
         let failures =
             done.into_iter().filter_map(Result::err).filter(|error| !matches!(error, LogError::Fenced { .. }));
-        let complaint = failures.map(|error| error.to_string()).collect::<Vec<_>>().join("; ");
-        if complaint != self.last_complaint && !complaint.is_empty() {
-            tracing::warn!(error = complaint, "housekeeping failed, and will be tried again");
+        let error = failures.map(|error| error.to_string()).collect::<Vec<_>>().join("; ");
+        if error.is_empty() {
+            self.complaint.withdraw();
+        } else if self.complaint.is_new(error.clone()) {
+            tracing::warn!(error, "housekeeping failed, and will be tried again");
         }
-        self.last_complaint = complaint;
         // However large the cluster, this takes at most about a fifth of a core.
         let now = plane.now();
         self.rest_until = now + ((now - started) * 4).clamp(REST, ROUND * 5);

@@ -146,10 +146,9 @@ impl Member {
             self.report_at = now + GATHER;
         }
         let wake_at = if facts.outbox.has_waiting() { self.beat_at.min(self.report_at) } else { self.beat_at };
-        let applied = facts.cursor.state().head().sequence;
         drop(facts);
         if speaks {
-            let beat = Beat { hello: plane.hello(), periodic, condition, applied, reports, notes };
+            let beat = Beat { hello: plane.hello(), periodic, condition, reports, notes };
             if phase == Phase::Local { plane.on_beat(beat) } else { self.network.send(beat) }
         }
         wake_at.saturating_sub(now)

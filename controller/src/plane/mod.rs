@@ -34,8 +34,7 @@ use crate::core::Input;
 use crate::election::Mandate;
 use crate::lease::{LeaseRecord, LeaseStore};
 use crate::message::{
-    Answer, Beat, Callback, Caller, Command, CommandKind, Condition, Connection, Hello, Network, Probe, Report,
-    Testimony,
+    Answer, Beat, Callback, Caller, Command, Condition, Connection, Hello, Network, Probe, Report, Testimony,
 };
 use crate::peers::Peers;
 use crate::presence::Presence;
@@ -272,11 +271,7 @@ impl Plane {
     /// The first command for a stream that has just arrived, or `None` if this broker is not the controller.
     pub fn greeting(&self) -> Option<Command> {
         let facts = self.facts.lock();
-        Some(Command {
-            kind: CommandKind::Ping,
-            epoch: facts.mandate?.epoch,
-            version: facts.cursor.state().head().sequence,
-        })
+        Some(Command { epoch: facts.mandate?.epoch, version: facts.cursor.state().head().sequence })
     }
 
     pub fn on_beat(&self, beat: Beat) {

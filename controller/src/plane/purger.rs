@@ -12,7 +12,7 @@ use tenure_journal::ids::{TopicId, VolumeName};
 use tenure_journal::note::Note;
 use tenure_journal::state::{ClusterState, Topic};
 use tenure_journal::volume::Volume;
-use tenure_journal::{During, Layout, LogError, fenced};
+use tenure_journal::{Complaint, During, Layout, LogError, fenced};
 
 use super::Plane;
 use crate::core::Input;
@@ -33,8 +33,8 @@ pub(super) struct Purger {
 
 #[derive(Default)]
 struct Waiting {
-    logged: String,
-    is_noted: bool,
+    logged: Complaint,
+    noted: Complaint<()>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -98,16 +98,15 @@ impl Purger {
 
     fn complain(&mut self, topic: &Topic, obstacle: &Obstacle) {
         let (waiting, error) = (self.waiting.entry(topic.id).or_default(), obstacle.to_string());
-        if waiting.logged != error {
+        if waiting.logged.is_new(error.clone()) {
             tracing::warn!(topic = %topic.name, id = %topic.id, error, "a purge is not done, and will be tried again");
         }
         if let Obstacle::Away { volume, why } = obstacle
-            && !std::mem::replace(&mut waiting.is_noted, true)
+            && waiting.noted.is_new(())
         {
             let note = Note::new("purgeWaiting", format!("its purge waits for volume {volume}: {why}"));
             self.plane.note(note.about(topic.id).with("volume", volume.to_string()));
         }
-        waiting.logged = error;
     }
 }
 

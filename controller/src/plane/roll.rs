@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tenure_journal::LogError;
 use tenure_journal::decision::Health;
 use tenure_journal::note::Note;
 use tenure_journal::state::ClusterState;
+use tenure_journal::{Complaint, LogError};
 
 use super::{Exclusion, Plane, Standing};
 use crate::message::{Network, Reply, Testimony};
@@ -44,13 +44,13 @@ pub(super) struct Roll {
     misses: u32,
     /// The hour, and the notes made in it.
     noted: (u64, u32),
-    is_failing: bool,
+    complaint: Complaint<()>,
 }
 
 impl Roll {
     pub(super) fn new(plane: Arc<Plane>, network: Arc<dyn Network>) -> Self {
         let (round, last_round, shown, was_registered, is_vouched_for, is_unproven) = Default::default();
-        let (misses, noted, is_failing) = Default::default();
+        let (misses, noted, complaint) = Default::default();
         Self {
             plane,
             network,
@@ -62,7 +62,7 @@ impl Roll {
             is_unproven,
             misses,
             noted,
-            is_failing,
+            complaint,
         }
     }
 
@@ -78,11 +78,13 @@ impl Roll {
         }
         self.tell(plane.settings.clock.watch());
         self.answer_callers();
-        let shown = self.keep_shown(cursor.state());
-        if let (Err(error), false) = (&shown, self.is_failing) {
-            tracing::warn!(%error, "cannot show other brokers that this one is on their volume; trying again");
+        match self.keep_shown(cursor.state()) {
+            Ok(()) => _ = self.complaint.withdraw(),
+            Err(error) if self.complaint.is_new(()) => {
+                tracing::warn!(%error, "cannot show other brokers that this one is on their volume; trying again");
+            }
+            Err(_) => {}
         }
-        self.is_failing = shown.is_err();
 
         let pause = if is_asking || self.misses > 0 {
             EAGER

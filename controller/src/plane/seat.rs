@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tenure_journal::Complaint;
+
 use super::{Exclusion, Plane, Standing};
 use crate::clock::Clock;
 use crate::election::{Election, Stance};
@@ -18,7 +20,7 @@ pub(super) struct Seat {
     election: Election,
     survey: Survey,
     patience: Duration,
-    store_is_down: bool,
+    complaint: Complaint<()>,
 }
 
 struct Survey {
@@ -65,7 +67,7 @@ impl Seat {
             plane,
             election,
             patience: EAGER,
-            store_is_down: false,
+            complaint: Complaint::default(),
         }
     }
 
@@ -98,14 +100,13 @@ impl Seat {
         };
         let stepped =
             self.election.step(stance, &|| plane.settings.clock.now(), &mut |over| self.survey.landmark(plane, over));
-        match (stepped, self.store_is_down) {
-            (Ok(()), true) => tracing::info!("the Lease can be reached again"),
-            (Err(error), false) => {
+        match stepped {
+            Ok(()) if self.complaint.withdraw() => tracing::info!("the Lease can be reached again"),
+            Err(error) if self.complaint.is_new(()) => {
                 tracing::warn!(%error, "the Lease cannot be reached; no new controller can be elected meanwhile")
             }
-            _ => return self.publish(),
+            _ => {}
         }
-        self.store_is_down = !self.store_is_down;
         self.publish()
     }
 

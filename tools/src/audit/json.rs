@@ -140,7 +140,6 @@ fn event<'a>(event: &'a Event, names: &Names<'_>) -> Kinded {
         Event::ControllerResigned { reason } => {
             let reason = match reason {
                 Resignation::Draining => "draining",
-                Resignation::Unhealthy => "unhealthy",
             };
             ("controllerResigned", json!({"reason": reason}))
         }

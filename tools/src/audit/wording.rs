@@ -104,7 +104,6 @@ pub(super) fn succession(succession: Succession) -> &'static str {
 pub(super) fn resignation(reason: Resignation) -> &'static str {
     match reason {
         Resignation::Draining => "it is stopping",
-        Resignation::Unhealthy => "it is unhealthy",
     }
 }
 

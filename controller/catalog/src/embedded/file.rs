@@ -8,7 +8,7 @@ use crossbeam_channel::{Receiver, Sender};
 use tenure_journal::decision::Origin;
 use tenure_journal::state::Topic;
 use tenure_journal::volume::Volume;
-use tenure_journal::{Layout, LogError};
+use tenure_journal::{Complaint, Layout, LogError};
 use uuid::Uuid;
 
 use super::contents::Contents;
@@ -119,16 +119,15 @@ impl FileCatalog {
     }
 
     fn watch(&self, deliver: &dyn Fn(Arc<TopicListing>), stop: &Receiver<()>) {
-        let (mut seen, mut complaint) = (Seen::default(), String::new());
+        let (mut seen, mut complaint) = (Seen::default(), Complaint::default());
         loop {
             match self.read_if_changed(&mut seen) {
                 Ok(Some(contents)) => {
-                    complaint.clear();
+                    complaint.withdraw();
                     deliver(Arc::new(contents.listing()));
                 }
-                Err(error) if error.to_string() != complaint => {
-                    complaint = error.to_string();
-                    tracing::error!("topics stay as they are: {complaint}");
+                Err(error) if complaint.is_new(error.to_string()) => {
+                    tracing::error!("topics stay as they are: {error}");
                 }
                 Ok(None) | Err(_) => {}
             }

@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tenure_journal::Layout;
 use tenure_journal::ids::Sequence;
 use tenure_journal::state::ClusterState;
 use tenure_journal::volume::Volume;
+use tenure_journal::{Complaint, Layout};
 
 use super::contents::Contents;
 use super::file::Seen;
@@ -22,14 +22,16 @@ use crate::users::Memory;
 
 /// The operator's work against the embedded catalog, for the controller to do.
 pub fn reconciler(volume: Arc<dyn Volume>, layout: Layout, rules: Rules) -> impl Fn(&ClusterState) + Send + Sync {
-    let work = Mutex::new((Embedded::new(volume, layout, rules), None));
+    let work = Mutex::new((Embedded::new(volume, layout, rules), Complaint::default()));
     move |state| {
-        let (embedded, last_failure) = &mut *work.lock();
-        let failure = embedded.run(state).err().map(|error| error.to_string());
-        if let Some(error) = failure.as_ref().filter(|_| failure != *last_failure) {
-            tracing::warn!(error, "cannot reconcile topics and users, and will try again");
+        let (embedded, complaint) = &mut *work.lock();
+        match embedded.run(state) {
+            Ok(()) => _ = complaint.withdraw(),
+            Err(error) if complaint.is_new(error.to_string()) => {
+                tracing::warn!(error = error.to_string(), "cannot reconcile topics and users, and will try again");
+            }
+            Err(_) => {}
         }
-        *last_failure = failure;
     }
 }
 
