@@ -10,13 +10,13 @@ use tenure_catalog::users::unquoted;
 use tenure_controller::Timeouts;
 
 use crate::start::StartError;
-use crate::{api, groups, partitions, security};
+use crate::{api, groups, partitions, security, size};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub(crate) timeouts: Timeouts,
-    topics: Topics,
+    topics: TopicsConfig,
     pub(crate) api: api::Config,
     pub(crate) storage: partitions::Config,
     pub(crate) groups: groups::Config,
@@ -26,12 +26,12 @@ pub struct Config {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Topics {
+struct TopicsConfig {
     #[serde(with = "friendly")]
     purge_delay: Duration,
 }
 
-impl Default for Topics {
+impl Default for TopicsConfig {
     fn default() -> Self {
         Self { purge_delay: topics::Rules::default().purge_delay }
     }
@@ -53,8 +53,7 @@ impl Config {
     }
 }
 
-/// The error, with its place in `text`. Of a bad size, `ByteSize` says only that it expected a "parsable string" or an
-/// "integer overflow", so those words give way to the cause.
+/// The error, with its place in `text`.
 fn explain(error: &toml::de::Error, text: &str) -> String {
     let (whole, message) = (error.to_string(), error.message());
     // The error shows its whole line, and people put a client's secret, a key or a URL's password in such files.
@@ -63,20 +62,10 @@ fn explain(error: &toml::de::Error, text: &str) -> String {
     if ["secret", "pass", "token", "private", "@"].iter().any(|sign| line.contains(sign)) {
         return format!("at line {}: {}", number + 1, unquoted(&message));
     }
-    let is_size = message.ends_with("expected parsable string") || message.ends_with("expected integer overflow");
-    let Some(value) = error.span().and_then(|span| text.get(span)).filter(|_| is_size) else { return whole };
-    let cause = size_problem(value.trim_matches(['"', '\'']));
-    let hint = "give a number of bytes, or a number and a unit such as \"128 MiB\"";
-    whole.replace(message, &format!("{value} is not a size: {cause}; {hint}"))
-}
-
-fn size_problem(size: &str) -> String {
-    let (number, unit) = size.split_at(size.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(size.len()));
-    match unit.trim_start() {
-        _ if size.starts_with('-') => "it is negative".into(),
-        _ if number.parse::<f64>().is_err() => "it does not start with a number".into(),
-        "" => "it has no unit".into(),
-        unit => format!("{unit:?} is not a unit"),
+    let size = error.span().and_then(|span| text.get(span)).filter(|_| message.starts_with(size::NOT_A_SIZE));
+    match size {
+        Some(size) => whole.replace(message, &format!("{size} {message}")),
+        None => whole,
     }
 }
 

@@ -22,6 +22,7 @@ mod resume;
 mod security;
 #[cfg(test)]
 mod simulation;
+mod size;
 mod start;
 mod stop;
 mod tripwires;

@@ -8,7 +8,7 @@ use crate::decision::Decision;
 use crate::error::LogError;
 use crate::fenced::{Claimant, Ending, Frame, Header, Scan, Segment};
 use crate::ids::{ChainHash, ControllerEpoch, LogEpoch, SegmentNumber};
-use crate::record;
+use crate::payload;
 use crate::state::{ClusterState, Head, Rejection, Violation};
 
 #[derive(Clone, Copy, Debug)]
@@ -19,7 +19,7 @@ pub struct Place<'a> {
 
 /// Why a whole, well-formed decision is not history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Refusal {
+pub enum Staleness {
     /// A deposed controller wrote it.
     PastTheCut,
     /// A higher controller epoch had been applied.
@@ -40,7 +40,7 @@ pub enum Entry<'a> {
     Rejected {
         decision: &'a Decision,
         writer: &'a Claimant,
-        why: Refusal,
+        why: Staleness,
         at: Place<'a>,
     },
     /// Bytes past a cut. The decisions among them follow as `Rejected`.
@@ -163,7 +163,7 @@ impl Cursor {
     fn apply(&mut self, link: &Link, writer: &Claimant, at: Place<'_>, visit: Visit<'_>) -> ControlFlow<()> {
         let Link { decision, hash } = link;
         if self.state.head().admit(decision).is_err() {
-            return visit(Entry::Rejected { decision, writer, why: Refusal::StaleEpoch, at }, &self.state);
+            return visit(Entry::Rejected { decision, writer, why: Staleness::StaleEpoch, at }, &self.state);
         }
         visit(Entry::Decision { decision, hash: *hash }, &self.state)?;
         let violations = self.state.apply(decision, *hash).unwrap_or_default();
@@ -178,16 +178,16 @@ impl Cursor {
                 visit(Entry::Fenced { len: fenced.len(), writer, at: Place { path, position } }, &self.state)?;
                 for frame in Frame::all_in(header.id, position, fenced) {
                     let at = Place { path, position: frame.position };
-                    for record in record::decode(path, frame).unwrap_or_default() {
+                    for record in payload::decode(path, frame).unwrap_or_default() {
                         visit(
-                            Entry::Rejected { decision: &record.decision, writer, why: Refusal::PastTheCut, at },
+                            Entry::Rejected { decision: &record.decision, writer, why: Staleness::PastTheCut, at },
                             &self.state,
                         )?;
                     }
                 }
             }
             Ending::Open { unconfirmed, torn_len } => {
-                for record in unconfirmed.and_then(|frame| record::decode(path, frame).ok()).unwrap_or_default() {
+                for record in unconfirmed.and_then(|frame| payload::decode(path, frame).ok()).unwrap_or_default() {
                     visit(
                         Entry::Unconfirmed {
                             decision: &record.decision,
@@ -219,7 +219,7 @@ pub(crate) struct Link {
 pub(crate) fn links(segment: &Segment, frame: Frame<'_>, head: &mut Head) -> Result<Vec<Link>, LogError> {
     let claimed = segment.header().writer.epoch;
     let damaged = |problem: String| Err(LogError::damaged(segment.path(), frame.position, problem));
-    let check = |record: record::Record<'_>| {
+    let check = |record: payload::Framed<'_>| {
         let Decision { sequence, epoch, .. } = record.decision;
         match head.admit(&record.decision) {
             Err(Rejection::StaleEpoch { .. }) => {}
@@ -234,5 +234,5 @@ pub(crate) fn links(segment: &Segment, frame: Frame<'_>, head: &mut Head) -> Res
         }
         Ok(Link { decision: record.decision, hash: record.hash })
     };
-    record::decode(segment.path(), frame)?.into_iter().map(check).collect()
+    payload::decode(segment.path(), frame)?.into_iter().map(check).collect()
 }

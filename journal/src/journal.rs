@@ -11,7 +11,7 @@ use crate::layout::Folders;
 use crate::state::ClusterState;
 use crate::tailer::Tailer;
 use crate::volume::Volume;
-use crate::{codec, record};
+use crate::{codec, payload};
 
 #[derive(Debug)]
 pub struct Journal {
@@ -80,7 +80,7 @@ impl Journal {
         };
         events.extend(self.untold.drain(..).map(noted));
         let decision = Decision { sequence: head.sequence.next(), epoch, controller, time, cause, events };
-        let hash = record::encode(&decision, head.hash, &mut self.staged);
+        let hash = payload::encode(&decision, head.hash, &mut self.staged);
         match self.state.apply(&decision, hash) {
             Ok(violations) => {
                 violations.iter().for_each(|violation| tracing::error!(%violation, "decided something impossible"))

@@ -19,7 +19,7 @@ pub mod ids;
 mod journal;
 mod layout;
 pub mod note;
-mod record;
+mod payload;
 mod replay;
 mod shortcut;
 #[cfg(any(test, feature = "sim"))]
@@ -33,7 +33,7 @@ mod tests;
 pub mod volume;
 
 pub use complaint::Complaint;
-pub use cursor::{Cursor, Entry, Place, Refusal};
+pub use cursor::{Cursor, Entry, Place, Staleness};
 pub use error::{Damage, During, LogError};
 pub use journal::Journal;
 pub use layout::{Folders, Layout};

@@ -11,7 +11,7 @@ pub struct Note {
     pub subject: Subject,
     /// The rest of a sentence that starts with the subject's name.
     pub text: String,
-    pub fields: Vec<(String, Field)>,
+    pub fields: Vec<(String, NoteValue)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ pub enum Subject {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Field {
+pub enum NoteValue {
     Text(String),
     Number(i64),
 }
@@ -40,7 +40,7 @@ impl Note {
     }
 
     #[must_use]
-    pub fn with(mut self, name: &str, value: impl Into<Field>) -> Self {
+    pub fn with(mut self, name: &str, value: impl Into<NoteValue>) -> Self {
         self.fields.push((name.to_owned(), value.into()));
         self
     }
@@ -58,13 +58,13 @@ impl From<TopicId> for Subject {
     }
 }
 
-impl From<String> for Field {
+impl From<String> for NoteValue {
     fn from(text: String) -> Self {
         Self::Text(text)
     }
 }
 
-impl From<i64> for Field {
+impl From<i64> for NoteValue {
     fn from(number: i64) -> Self {
         Self::Number(number)
     }

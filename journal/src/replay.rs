@@ -21,12 +21,12 @@ const MAX_DECODERS: usize = 4;
 pub type EventFilter<'a> = &'a (dyn Fn(&Event) -> bool + Sync);
 
 pub struct Replay<'a> {
-    reader: Reader<'a>,
+    reader: SegmentLoader<'a>,
     cursor: Cursor,
 }
 
 #[derive(Clone, Copy)]
-struct Reader<'a> {
+struct SegmentLoader<'a> {
     volume: &'a dyn Volume,
     folders: &'a Folders,
     only: Option<EventFilter<'a>>,
@@ -37,7 +37,7 @@ type Decoded = (SegmentId, Vec<Vec<Link>>);
 
 impl<'a> Replay<'a> {
     pub fn from_start(volume: &'a dyn Volume, folders: &'a Folders) -> Self {
-        Self { reader: Reader { volume, folders, only: None }, cursor: Cursor::default() }
+        Self { reader: SegmentLoader { volume, folders, only: None }, cursor: Cursor::default() }
     }
 
     /// Starts from the newest usable snapshot whose head is `early_enough`, or else from the start.
@@ -111,7 +111,7 @@ impl<'a> Replay<'a> {
     }
 }
 
-impl<'a> Reader<'a> {
+impl<'a> SegmentLoader<'a> {
     fn links(self, segment: &Segment, frame: Frame<'_>, head: &mut Head) -> Result<Vec<Link>, LogError> {
         let mut links = cursor::links(segment, frame, head)?;
         if let Some(needed) = self.only {

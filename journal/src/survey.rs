@@ -7,7 +7,7 @@ use crate::ids::{SegmentNumber, Sequence, WallTime};
 use crate::layout::Folders;
 use crate::state::Head;
 use crate::volume::Volume;
-use crate::{record, replay};
+use crate::{payload, replay};
 
 /// What the first bytes of a segment, and of its successor, say about it.
 #[derive(Debug)]
@@ -47,7 +47,7 @@ impl<'a> Survey<'a> {
                 outline.cut = Some(previous.cut_by(segment.header())?);
             }
             let opening = segment.read(segment.start() + FRAME_HEADER_LEN as u64, 128)?;
-            let first_time = record::stamps(&opening).next().map(|(_, time)| time);
+            let first_time = payload::stamps(&opening).next().map(|(_, time)| time);
             self.segments.push(Outline { number, before: Head::before(&segment)?, first_time, cut: None });
             previous = Some(segment);
         }
@@ -61,7 +61,7 @@ impl<'a> Survey<'a> {
         let bytes = whole.get(segment.start() as usize..).unwrap_or_default();
         let mut scan = Scan::new(segment.header().id, segment.start(), bytes, outline.cut);
         scan.by_ref()
-            .flat_map(|frame| record::stamps(frame.payload))
+            .flat_map(|frame| payload::stamps(frame.payload))
             .for_each(|(sequence, time)| visit(sequence, time));
         scan.ending().intact(segment.path())?;
         if outline.cut.is_none() { segment.check_length(self.volume, &self.folders.journal) } else { Ok(()) }
@@ -139,7 +139,7 @@ pub fn salvage(
         let path = segment_path(&folders.journal, number);
         let bytes = volume.read(&path)?;
         for frame in Frame::all_in(id, 0, &bytes).filter(|frame| frame.end() <= cut) {
-            for record in record::decode(&path, frame).unwrap_or_default() {
+            for record in payload::decode(&path, frame).unwrap_or_default() {
                 visit(&record.decision);
             }
         }

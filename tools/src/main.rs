@@ -21,7 +21,7 @@ struct Cli {
     #[arg(long, global = true, value_name = "FORMAT", default_value = "text", display_order = 1000)]
     log_format: LogFormat,
     #[command(subcommand)]
-    command: commands::Command,
+    command: commands::Invocation,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]

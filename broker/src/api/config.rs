@@ -48,7 +48,7 @@ impl Default for Config {
 
 /// A size whose unit was forgotten would refuse every request.
 fn usable_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ByteSize, D::Error> {
-    let size = Some(ByteSize::deserialize(deserializer)?).filter(|size| *size >= ByteSize::kib(64));
+    let size = Some(crate::size::read(deserializer)?).filter(|size| *size >= ByteSize::kib(64));
     size.ok_or_else(|| D::Error::custom("use a size of at least \"64 KiB\""))
 }
 

@@ -18,8 +18,10 @@ use super::volumes::OWN_VOLUME;
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
     /// With less than this free on a volume, Produce is refused there.
+    #[serde(deserialize_with = "crate::size::read")]
     pub(super) free_space_floor: ByteSize,
     /// Of one batch.
+    #[serde(deserialize_with = "crate::size::read")]
     pub(super) max_decompressed_size: ByteSize,
     #[serde(with = "friendly")]
     pub(super) retention_check_interval: Duration,

@@ -21,7 +21,7 @@ pub struct Resource<Spec, Detail> {
     #[serde(default)]
     pub spec: Spec,
     #[serde(default)]
-    pub status: Status<Detail>,
+    pub status: ResourceStatus<Detail>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -59,7 +59,7 @@ impl Metadata {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Condition {
+pub(crate) struct StatusCondition {
     #[serde(rename = "type")]
     kind: String,
     /// True or False.
@@ -72,7 +72,7 @@ pub(crate) struct Condition {
     last_transition_time: String,
 }
 
-impl Condition {
+impl StatusCondition {
     /// The one condition, Ready: a message if all is well, or else a reason and a message. It keeps the time of the
     /// last transition, so that saying the same again is no change.
     fn ready(previous: &[Self], outcome: Result<String, (&str, String)>) -> Vec<Self> {
@@ -92,9 +92,9 @@ impl Condition {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(description = "What the operator last found.")]
-pub struct Status<Detail> {
+pub struct ResourceStatus<Detail> {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) conditions: Vec<Condition>,
+    pub(crate) conditions: Vec<StatusCondition>,
     #[serde(skip_serializing_if = "Option::is_none")]
     observed_generation: Option<i64>,
     #[serde(flatten)]
@@ -103,7 +103,7 @@ pub struct Status<Detail> {
 
 impl<Spec, Detail> Resource<Spec, Detail> {
     pub fn report(&mut self, outcome: Result<String, (&str, String)>) {
-        self.status.conditions = Condition::ready(&self.status.conditions, outcome);
+        self.status.conditions = StatusCondition::ready(&self.status.conditions, outcome);
         self.status.observed_generation = Some(self.metadata.generation);
     }
 }

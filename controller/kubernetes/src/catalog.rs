@@ -15,14 +15,14 @@ use tenure_catalog::{BROKER_MANAGER, Catalog, CatalogError};
 use tenure_journal::decision::{Custody, Origin};
 use tenure_journal::state::Topic;
 
-use crate::connection::{Connection, answered, describe};
+use crate::api_server::{ApiServer, answered, describe};
 use crate::resources::{self, Kind, written_by};
 use crate::topic_watch::{self, STRIMZI_FINALIZER};
 
 /// For all the requests of one call.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-pub(crate) struct ResourceCatalog(Connection);
+pub(crate) struct ResourceCatalog(ApiServer);
 
 pub(crate) fn user_object(object: &DynamicObject) -> UserObject {
     let user: Result<KafkaUser, _> = resources::parse_whole(object);
@@ -52,8 +52,8 @@ fn failure(kind: Kind, name: &str, error: &kube::Error) -> CatalogError {
 }
 
 impl ResourceCatalog {
-    pub(crate) fn new(connection: &Connection) -> Self {
-        Self(connection.clone())
+    pub(crate) fn new(api_server: &ApiServer) -> Self {
+        Self(api_server.clone())
     }
 
     fn api(&self, kind: Kind) -> Api<DynamicObject> {

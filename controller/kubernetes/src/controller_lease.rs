@@ -11,7 +11,7 @@ use tenure_catalog::BROKER_MANAGER;
 use tenure_controller::lease::{Holder, Landmark, Lease, LeaseRecord, LeaseStore, LeaseUnavailable, LeaseVersion};
 use tenure_journal::ids::{ControllerEpoch, Sequence, WallTime};
 
-use crate::connection::{Connection, answered, describe};
+use crate::api_server::{ApiServer, answered, describe};
 use crate::resources::{patched_by, written_by};
 
 pub(crate) const NAME: &str = "tenure-controller";
@@ -24,13 +24,13 @@ const HEAD: &str = "kafka.tenure.dev/journal-head";
 const PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) struct ControllerLease {
-    connection: Connection,
+    api_server: ApiServer,
     api: Api<api::Lease>,
 }
 
 impl ControllerLease {
-    pub(crate) fn new(connection: &Connection) -> Self {
-        Self { connection: connection.clone(), api: Api::namespaced(connection.client.clone(), &connection.namespace) }
+    pub(crate) fn new(api_server: &ApiServer) -> Self {
+        Self { api_server: api_server.clone(), api: Api::namespaced(api_server.client.clone(), &api_server.namespace) }
     }
 }
 
@@ -65,7 +65,7 @@ fn landmark(lease: &api::Lease) -> Option<Landmark> {
 
 impl LeaseStore for ControllerLease {
     fn read(&self) -> Result<Option<Lease>, LeaseUnavailable> {
-        let found = self.connection.wait(PATIENCE, self.api.get_opt(NAME)).map_err(LeaseUnavailable)?;
+        let found = self.api_server.wait(PATIENCE, self.api.get_opt(NAME)).map_err(LeaseUnavailable)?;
         let found = found.map_err(|error| LeaseUnavailable(describe(&error)))?;
         Ok(found.map(|lease| Lease { record: record(&lease), version: version(&lease) }))
     }
@@ -107,7 +107,7 @@ impl LeaseStore for ControllerLease {
                 }
             }
         };
-        match self.connection.wait(PATIENCE, write).map_err(LeaseUnavailable)? {
+        match self.api_server.wait(PATIENCE, write).map_err(LeaseUnavailable)? {
             Ok(lease) => Ok(Some(version(&lease))),
             Err(error) if answered(&error, 409) || (answered(&error, 404) && expected.is_some()) => Ok(None),
             Err(error) => Err(LeaseUnavailable(describe(&error))),

@@ -5,7 +5,7 @@ use kube::core::schema::{OptionalEnum, StructuralSchemaRewriter};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
-use tenure_catalog::resource::{GROUP, Status, VERSION};
+use tenure_catalog::resource::{GROUP, ResourceStatus, VERSION};
 use tenure_catalog::topics::{TopicSpec, TopicStatus};
 use tenure_catalog::users::{UserSpec, UserStatus};
 
@@ -38,7 +38,7 @@ impl Kind {
                     "additionalPrinterColumns": columns.iter().chain(&status).map(column).collect::<Vec<_>>(),
                     "schema": {"openAPIV3Schema": {
                         "type": "object",
-                        "properties": {"spec": schema::<Spec>(), "status": schema::<Status<Detail>>()},
+                        "properties": {"spec": schema::<Spec>(), "status": schema::<ResourceStatus<Detail>>()},
                     }},
                 }],
             },

@@ -4,8 +4,8 @@
 //! - [`crds`] defines the custom resources, and [`operator`] turns them into files, Secrets, routes and status.
 //! - [`leases`] keeps and observes Leases for hosts that are not brokers.
 
+mod api_server;
 mod catalog;
-mod connection;
 mod controller_lease;
 mod definitions;
 pub mod leases;
@@ -21,16 +21,16 @@ use std::sync::Arc;
 use tenure_controller::Platform;
 use tenure_controller::peers::NoPeers;
 
-pub use connection::{ConnectError, Connection};
+pub use api_server::{ApiServer, ConnectError};
 pub use definitions::crds;
 
 /// What a broker takes from Kubernetes. `service` is the brokers' headless Service.
-pub fn platform(connection: &Connection, service: Option<&str>) -> Platform {
+pub fn platform(api_server: &ApiServer, service: Option<&str>) -> Platform {
     Platform {
-        lease: Arc::new(controller_lease::ControllerLease::new(connection)),
-        catalog: Arc::new(catalog::ResourceCatalog::new(connection)),
+        lease: Arc::new(controller_lease::ControllerLease::new(api_server)),
+        catalog: Arc::new(catalog::ResourceCatalog::new(api_server)),
         peers: match service {
-            Some(service) => Arc::new(peers::Endpoints::new(connection, service)),
+            Some(service) => Arc::new(peers::Endpoints::new(api_server, service)),
             None => Arc::new(NoPeers),
         },
         // The operator does the reconciling.

@@ -8,7 +8,7 @@ use kube::Api;
 use kube::runtime::watcher;
 use tenure_controller::peers::{Peer, Peers};
 
-use crate::connection::Connection;
+use crate::api_server::ApiServer;
 use crate::watch::{self, Mirrored};
 
 /// The name of the Service's port for heartbeats.
@@ -17,10 +17,10 @@ const PORT: &str = "control";
 pub(crate) struct Endpoints(Mirrored<EndpointSlice>);
 
 impl Endpoints {
-    pub(crate) fn new(connection: &Connection, service: &str) -> Self {
-        let _runtime = connection.runtime.enter();
+    pub(crate) fn new(api_server: &ApiServer, service: &str) -> Self {
+        let _runtime = api_server.runtime.enter();
         let of_service = watcher::Config::default().labels(&format!("kubernetes.io/service-name={service}"));
-        Self(watch::mirror(Api::namespaced(connection.client.clone(), &connection.namespace), of_service))
+        Self(watch::mirror(Api::namespaced(api_server.client.clone(), &api_server.namespace), of_service))
     }
 }
 

@@ -9,10 +9,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tenure_catalog::BROKER_MANAGER;
-use tenure_catalog::resource::{API_VERSION, GROUP, Metadata, Resource, Status, VERSION};
+use tenure_catalog::resource::{API_VERSION, GROUP, Metadata, Resource, ResourceStatus, VERSION};
 use tenure_catalog::topics::Deletion;
 
-use crate::connection::{answered, describe};
+use crate::api_server::{answered, describe};
 use crate::watch::{self, Mirror, Mirrored, Witness};
 
 pub(crate) const OPERATOR_MANAGER: &str = "tenure-operator";
@@ -101,7 +101,7 @@ where
     Detail: DeserializeOwned + Default,
 {
     let spec = Option::deserialize(&object.data["spec"]).map_err(|error| format!("spec: {error}"))?;
-    let status = Status::deserialize(&object.data["status"]).unwrap_or_default();
+    let status = ResourceStatus::deserialize(&object.data["status"]).unwrap_or_default();
     Ok(Resource { metadata: metadata(object), spec: spec.unwrap_or_default(), status })
 }
 

@@ -10,7 +10,7 @@ use tenure_catalog::resource::Resource;
 use tenure_catalog::topics::{Deletion, KafkaTopic, TopicListing, TopicSpec};
 use tenure_journal::decision::Revision;
 
-use crate::connection::{answered, describe};
+use crate::api_server::{answered, describe};
 use crate::resources::{self, Defined, Kind};
 use crate::watch::{self, Mirror, Mirrored, Witness};
 

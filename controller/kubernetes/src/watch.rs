@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use tenure_catalog::topics::Deletion;
 use tokio::sync::watch;
 
-use crate::connection::describe;
+use crate::api_server::describe;
 
 /// The server ends each watch after this long, so one that has fallen silent is noticed soon after.
 pub(crate) const RENEWED_AFTER: Duration = Duration::from_secs(30);

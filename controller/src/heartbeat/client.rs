@@ -10,8 +10,8 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::AbortHandle;
 use tokio_stream::wrappers::ReceiverStream;
 
-use super::dial::{Failure, call, dial, probe, verdict};
-use super::wire::{self, proto};
+use super::dial::{DialError, call, dial, probe, verdict};
+use super::encoding::{self, proto};
 use super::{Secret, server};
 use crate::message::{Beat, Callback, Caller, Command, Connection, Network, Probe, Reply};
 use crate::plane::Plane;
@@ -57,7 +57,7 @@ impl Network for GrpcNetwork {
         let (beats, outgoing) = mpsc::channel(MAX_WAITING_BEATS);
         let request = ReceiverStream::new(outgoing);
         let task = self.runtime.spawn(async move {
-            let ended: Result<(), Failure> = async {
+            let ended: Result<(), DialError> = async {
                 let mut commands = dial(&address, &secret).await?.heartbeat(request).await?.into_inner();
                 while let Some(command) = commands.message().await? {
                     plane.on_command(connection, command.into());
@@ -80,7 +80,7 @@ impl Network for GrpcNetwork {
 
     fn send(&self, beat: Beat) {
         if let Some((beats, _)) = &*self.stream.lock() {
-            let _ = beats.try_send(wire::encode_beat(beat));
+            let _ = beats.try_send(encoding::encode_beat(beat));
         }
     }
 

@@ -7,21 +7,21 @@ use std::time::Duration;
 use tonic::transport::{Channel, Endpoint};
 
 use super::Secret;
-use super::wire::proto::control_client::ControlClient;
-use super::wire::{self, proto};
+use super::encoding::proto::control_client::ControlClient;
+use super::encoding::{self, proto};
 use crate::message::{Answer, Caller, Probe, Reply};
 
 const TIMEOUT: Duration = Duration::from_secs(1);
 
-pub(super) type Failure = Box<dyn Error + Send + Sync>;
+pub(super) type DialError = Box<dyn Error + Send + Sync>;
 
-pub(super) async fn dial(address: &str, secret: &Secret) -> Result<ControlClient<Channel>, Failure> {
+pub(super) async fn dial(address: &str, secret: &Secret) -> Result<ControlClient<Channel>, DialError> {
     let endpoint = Endpoint::from_shared(format!("https://{address}"))?.tls_config(secret.client())?;
     Ok(ControlClient::new(endpoint.connect().await?))
 }
 
 /// What a failure proves, if anything.
-pub(super) fn verdict(error: &Failure) -> Option<Reply> {
+pub(super) fn verdict(error: &DialError) -> Option<Reply> {
     let causes = std::iter::successors(Some(&**error as &(dyn Error + 'static)), |error| (*error).source());
     causes.filter_map(<dyn Error>::downcast_ref::<io::Error>).find_map(|error| match error.get_ref() {
         Some(inner) if inner.is::<rustls::Error>() => Some(Reply::Foreign),
@@ -30,7 +30,7 @@ pub(super) fn verdict(error: &Failure) -> Option<Reply> {
 }
 
 /// The answer, or why there is none.
-async fn ask<T, Asking: Future<Output = Result<T, Failure>>>(attempt: impl Fn() -> Asking) -> Result<T, Reply> {
+async fn ask<T, Asking: Future<Output = Result<T, DialError>>>(attempt: impl Fn() -> Asking) -> Result<T, Reply> {
     let answer = async {
         // A process that is dying may accept a connection and then reset it. A moment later it refuses.
         for pause_ms in [2, 5, 20, 100, 300] {
@@ -62,7 +62,7 @@ pub async fn probe(probe: &Probe, secret: &Secret) -> Answer {
 pub async fn call(address: &str, caller: &Caller, secret: &Secret) -> Reply {
     let call = || async { Ok(dial(address, secret).await?.call(proto::Identity::from(caller)).await?.into_inner()) };
     match ask(call).await {
-        Ok(testimony) => wire::decode_testimony(testimony).map_or(Reply::Silent, Reply::Broker),
+        Ok(testimony) => encoding::decode_testimony(testimony).map_or(Reply::Silent, Reply::Broker),
         Err(reply) => reply,
     }
 }

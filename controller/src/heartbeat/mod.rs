@@ -2,9 +2,9 @@
 
 mod client;
 mod dial;
+mod encoding;
 mod secret;
 mod server;
-mod wire;
 
 pub use client::GrpcNetwork;
 pub use dial::{call, probe, probe_format_1};

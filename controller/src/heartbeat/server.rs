@@ -8,7 +8,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::wire::{self, proto};
+use super::encoding::{self, proto};
 use super::{MAX_MESSAGE_LEN, Secret};
 use crate::message::Command;
 use crate::plane::Plane;
@@ -59,7 +59,7 @@ impl proto::control_server::Control for Control {
         tokio::spawn(async move {
             let mut hello = None;
             let listen = async {
-                while let Some(beat) = beats.message().await.ok().flatten().and_then(wire::decode_beat) {
+                while let Some(beat) = beats.message().await.ok().flatten().and_then(encoding::decode_beat) {
                     hello = Some(beat.hello.clone());
                     plane.on_beat(beat);
                 }
@@ -85,7 +85,7 @@ impl proto::control_server::Control for Control {
     }
 
     async fn call(&self, request: Request<proto::Identity>) -> Result<Response<proto::Testimony>, Status> {
-        let caller = wire::decode_caller(request.get_ref()).ok_or_else(|| Status::invalid_argument("no caller"))?;
+        let caller = encoding::decode_caller(request.get_ref()).ok_or_else(|| Status::invalid_argument("no caller"))?;
         let (answer, answered) = oneshot::channel();
         self.plane.on_call(caller, Box::new(move |testimony| _ = answer.send(testimony)));
         let testimony = answered.await.map_err(|_| Status::unavailable("this broker cannot look at its volume"))?;

@@ -18,13 +18,13 @@ const DEAD_PHI: f64 = 30.0;
 #[derive(Debug)]
 pub struct Liveness {
     timeouts: Timeouts,
-    hosts: BTreeMap<NodeId, Host>,
+    hosts: BTreeMap<NodeId, Pulse>,
     /// No host's deadline comes before this, so most ticks look at none.
     quiet_until: Duration,
 }
 
 #[derive(Debug)]
-struct Host {
+struct Pulse {
     health: Health,
     heard: Duration,
     last_seen: WallTime,
@@ -34,7 +34,7 @@ struct Host {
     dead_at: Duration,
 }
 
-impl Host {
+impl Pulse {
     fn allow(&mut self, from: Duration, timeouts: &Timeouts) {
         let rhythm = self.gaps.rhythm().filter(|_| timeouts.phi);
         let sooner = |fixed: Duration, phi| from + rhythm.map_or(fixed, |rhythm| rhythm.silence_at(phi).min(fixed));
@@ -74,7 +74,7 @@ impl Liveness {
         self.quiet_until = self.quiet_until.min(suspect_at);
         self.hosts.insert(
             broker,
-            Host { health, heard: now, last_seen, last_periodic: None, gaps: Default::default(), suspect_at, dead_at },
+            Pulse { health, heard: now, last_seen, last_periodic: None, gaps: Default::default(), suspect_at, dead_at },
         );
     }
 
@@ -83,7 +83,7 @@ impl Liveness {
     }
 
     pub(crate) fn reconnected(&mut self, broker: NodeId) {
-        self.hosts.entry(broker).and_modify(Host::forget_rhythm);
+        self.hosts.entry(broker).and_modify(Pulse::forget_rhythm);
     }
 
     pub fn beat(&mut self, broker: NodeId, periodic: bool, condition: &Condition, now: Moment) -> Option<Event> {
@@ -132,7 +132,7 @@ impl Liveness {
             host.change(broker, to, Evidence::Silence { silent_ms, phi })
         });
         let transitions = transitions.collect();
-        self.quiet_until = self.hosts.values().filter_map(Host::deadline).min().unwrap_or(Duration::MAX);
+        self.quiet_until = self.hosts.values().filter_map(Pulse::deadline).min().unwrap_or(Duration::MAX);
         transitions
     }
 
@@ -152,7 +152,7 @@ impl Liveness {
         if now < self.quiet_until {
             return Some(self.quiet_until);
         }
-        self.hosts.values().filter_map(Host::deadline).filter(|deadline| *deadline > now).min()
+        self.hosts.values().filter_map(Pulse::deadline).filter(|deadline| *deadline > now).min()
     }
 
     pub(crate) fn phi(&self, now: Duration) -> BTreeMap<NodeId, f64> {

@@ -7,9 +7,9 @@
 
 /// A set of topics, by position.
 #[derive(Clone)]
-struct Topics(Vec<u64>);
+struct TopicSet(Vec<u64>);
 
-impl Topics {
+impl TopicSet {
     fn contains(&self, topic: usize) -> bool {
         self.0[topic / 64] >> (topic % 64) & 1 == 1
     }
@@ -20,9 +20,9 @@ impl Topics {
 }
 
 #[derive(Clone)]
-struct Broker {
-    holds: Topics,
-    gets: Topics,
+struct Bidder {
+    holds: TopicSet,
+    gets: TopicSet,
     /// The size of `gets`.
     load: usize,
     /// Whether it is one of the brokers that end with one partition more than the others.
@@ -31,7 +31,7 @@ struct Broker {
 
 /// One link of a chain.
 #[derive(Clone, Copy)]
-enum Step {
+enum Hop {
     /// Pass on the extra of this topic.
     Pass(usize),
     /// This broker takes or gives up a place among the tall ones, to or from the pool of such places.
@@ -39,15 +39,15 @@ enum Step {
 }
 
 pub(super) struct Extras {
-    brokers: Vec<Broker>,
+    brokers: Vec<Bidder>,
     /// How many extras each topic has.
     counts: Vec<usize>,
 }
 
 impl Extras {
     pub(super) fn new(brokers: usize, topics: usize) -> Self {
-        let none = Topics(vec![0; topics.div_ceil(64)]);
-        let broker = Broker { holds: none.clone(), gets: none, load: 0, tall: false };
+        let none = TopicSet(vec![0; topics.div_ceil(64)]);
+        let broker = Bidder { holds: none.clone(), gets: none, load: 0, tall: false };
         Self { brokers: vec![broker; brokers], counts: Vec::with_capacity(topics) }
     }
 
@@ -68,7 +68,7 @@ impl Extras {
         self.choose_cheapest();
         let total: usize = self.counts.iter().sum();
         let (floor, tall) = (total / self.brokers.len(), total % self.brokers.len());
-        let mut fullest: Vec<&mut Broker> = self.brokers.iter_mut().collect();
+        let mut fullest: Vec<&mut Bidder> = self.brokers.iter_mut().collect();
         fullest.sort_by_key(|broker| std::cmp::Reverse(broker.load));
         fullest.into_iter().take(tall).for_each(|broker| broker.tall = true);
 
@@ -132,28 +132,28 @@ impl Extras {
         }
         while let Some((from, step)) = reached_by[node] {
             match step {
-                Step::Pass(topic) => {
+                Hop::Pass(topic) => {
                     self.brokers[from].lose(topic);
                     self.brokers[node].gain(topic);
                 }
-                Step::Resize(broker) => self.brokers[broker].tall ^= true,
+                Hop::Resize(broker) => self.brokers[broker].tall ^= true,
             }
             node = from;
         }
     }
 
     /// The cheapest way to shift one unit of excess between two nodes, and its cost.
-    fn step(&self, from: usize, to: usize) -> Option<(i64, Step)> {
+    fn step(&self, from: usize, to: usize) -> Option<(i64, Hop)> {
         match (self.brokers.get(from), self.brokers.get(to)) {
             (Some(giver), Some(taker)) => giver.cheapest_pass(taker),
-            (Some(giver), None) => (!giver.tall).then_some((0, Step::Resize(from))),
-            (None, Some(taker)) => taker.tall.then_some((0, Step::Resize(to))),
+            (Some(giver), None) => (!giver.tall).then_some((0, Hop::Resize(from))),
+            (None, Some(taker)) => taker.tall.then_some((0, Hop::Resize(to))),
             (None, None) => None,
         }
     }
 }
 
-impl Broker {
+impl Bidder {
     fn gain(&mut self, topic: usize) {
         self.gets.flip(topic);
         self.load += 1;
@@ -164,14 +164,14 @@ impl Broker {
         self.load -= 1;
     }
 
-    fn cheapest_pass(&self, taker: &Self) -> Option<(i64, Step)> {
+    fn cheapest_pass(&self, taker: &Self) -> Option<(i64, Hop)> {
         let mut best = None;
         for word in 0..self.gets.0.len() {
             let passable = self.gets.0[word] & !taker.gets.0[word];
             let (mine, theirs) = (self.holds.0[word], taker.holds.0[word]);
             for (cost, topics) in [(-1, !mine & theirs), (0, !(mine ^ theirs)), (1, mine & !theirs)] {
                 if passable & topics != 0 && best.is_none_or(|(least, _)| cost < least) {
-                    best = Some((cost, Step::Pass(word * 64 + (passable & topics).trailing_zeros() as usize)));
+                    best = Some((cost, Hop::Pass(word * 64 + (passable & topics).trailing_zeros() as usize)));
                 }
             }
         }

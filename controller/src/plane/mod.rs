@@ -1,15 +1,15 @@
 //! One broker's share of the control plane: its workers, and the facts that they tell each other.
 //!
-//! [`roll`] lets the broker in. [`seat`] runs the election. [`member`] beats to whoever is controller. While that is
+//! [`roll_call`] lets the broker in. [`seat`] runs the election. [`heartbeater`] beats to whoever is controller. While that is
 //! this broker, [`driver`] appends the core's decisions, and [`housekeeper`] and [`purger`] do what must stay off their
 //! path. Each can block for ever on a volume or the lease store without stopping the others.
 
 mod driver;
+mod heartbeater;
 mod housekeeper;
-mod member;
 mod outbox;
 mod purger;
-mod roll;
+mod roll_call;
 mod seat;
 mod standing;
 
@@ -88,9 +88,9 @@ pub struct Plane {
 
 #[derive(Default)]
 struct Bells {
-    roll: Arc<Bell>,
+    roll_call: Arc<Bell>,
     seat: Arc<Bell>,
-    member: Arc<Bell>,
+    heartbeater: Arc<Bell>,
     driver: Arc<Bell>,
     housekeeper: Arc<Bell>,
     purger: Arc<Bell>,
@@ -118,7 +118,7 @@ struct Facts {
     replaces: Option<Incarnation>,
     twin: Option<String>,
     outbox: outbox::Outbox,
-    stream: member::Stream,
+    stream: heartbeater::Stream,
     crashed: Option<(ControllerEpoch, Incarnation)>,
     answers: BTreeMap<Incarnation, Answer>,
     announced: Sequence,
@@ -159,20 +159,20 @@ impl Plane {
 
     /// The worker that finds out this broker's [`Standing`]. Start the others once it is a member.
     pub fn roll(self: &Arc<Self>, network: &Arc<dyn Network>) -> Worker {
-        let mut roll = roll::Roll::new(self.clone(), network.clone());
-        Worker { name: "roll", bell: self.bells.roll.clone(), step: Box::new(move || roll.step()) }
+        let mut roll = roll_call::RollCall::new(self.clone(), network.clone());
+        Worker { name: "roll", bell: self.bells.roll_call.clone(), step: Box::new(move || roll.step()) }
     }
 
     pub fn workers(self: &Arc<Self>, network: &Arc<dyn Network>) -> [Worker; 5] {
         let worker = |name, bell: &Arc<Bell>, step| Worker { name, bell: bell.clone(), step };
         let mut seat = seat::Seat::new(self.clone());
-        let mut member = member::Member::new(self.clone(), network.clone());
+        let mut heartbeater = heartbeater::Heartbeater::new(self.clone(), network.clone());
         let mut driver = driver::Driver::new(self.clone(), network.clone());
         let mut housekeeper = housekeeper::Housekeeper::new(self.clone());
         let mut purger = purger::Purger::new(self.clone());
         [
             worker("election", &self.bells.seat, Box::new(move || seat.step())),
-            worker("heartbeat", &self.bells.member, Box::new(move || member.step())),
+            worker("heartbeat", &self.bells.heartbeater, Box::new(move || heartbeater.step())),
             worker("controller", &self.bells.driver, Box::new(move || driver.step())),
             worker("housekeeper", &self.bells.housekeeper, Box::new(move || housekeeper.step())),
             worker("purger", &self.bells.purger, Box::new(move || purger.step())),
@@ -201,12 +201,12 @@ impl Plane {
         facts.purged.extend(purged);
         let excess = facts.purged.len().saturating_sub(MAX_PURGED);
         facts.purged.drain(..excess);
-        self.bells.member.ring();
+        self.bells.heartbeater.ring();
     }
 
     pub fn report(&self, report: Report) {
         self.facts.lock().outbox.put(report);
-        self.bells.member.ring();
+        self.bells.heartbeater.ring();
     }
 
     /// Has `note` journalled once, unless this process ends first.
@@ -214,12 +214,12 @@ impl Plane {
         if let Some(Note { kind, subject, text, .. }) = self.facts.lock().outbox.put_note(note) {
             tracing::warn!(kind, ?subject, text, "too many notes await the journal, so this one is only logged");
         }
-        self.bells.member.ring();
+        self.bells.heartbeater.ring();
     }
 
     pub fn drain(&self) {
         self.facts.lock().draining = true;
-        self.bells.member.ring();
+        self.bells.heartbeater.ring();
     }
 
     pub fn status(&self) -> Status {
@@ -264,7 +264,7 @@ impl Plane {
             answer(self.testimony(true));
         } else if facts.callers.len() < MAX_CALLERS {
             facts.callers.push((caller, answer));
-            self.bells.roll.ring();
+            self.bells.roll_call.ring();
         }
     }
 
@@ -304,12 +304,12 @@ impl Plane {
     pub fn on_stream_lost(&self, connection: Connection) {
         self.facts.lock().stream.lost(connection);
         self.bells.follower.ring();
-        self.bells.member.ring();
+        self.bells.heartbeater.ring();
     }
 
     pub fn on_answer(&self, probe: &Probe, answer: Answer) {
         self.facts.lock().answers.insert(probe.incarnation, answer);
-        self.bells.member.ring();
+        self.bells.heartbeater.ring();
         if answer == Answer::Gone {
             self.tell_driver(Input::Gone(probe.incarnation));
         }
@@ -345,7 +345,7 @@ impl Plane {
         let mut facts = self.facts.lock();
         facts.ended = facts.ended.max(epoch);
         facts.mandate.take_if(|mandate| mandate.epoch <= epoch);
-        [&self.bells.seat, &self.bells.driver, &self.bells.member].into_iter().for_each(|bell| bell.ring());
+        [&self.bells.seat, &self.bells.driver, &self.bells.heartbeater].into_iter().for_each(|bell| bell.ring());
     }
 
     fn condition(&self) -> Condition {

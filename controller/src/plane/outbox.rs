@@ -14,7 +14,7 @@ const MAX_PER_BEAT: usize = 8192;
 const MAX_NOTES: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Subject {
+enum ReportKey {
     Log(LogId),
     Groups(SlotId),
     Broker(NodeId),
@@ -22,8 +22,8 @@ enum Subject {
 
 #[derive(Debug, Default)]
 pub(super) struct Outbox {
-    waiting: BTreeMap<Subject, Report>,
-    sent: BTreeMap<Subject, Report>,
+    waiting: BTreeMap<ReportKey, Report>,
+    sent: BTreeMap<ReportKey, Report>,
     notes: VecDeque<(NoteNumber, Note)>,
     last_note: NoteNumber,
     notes_are_due: bool,
@@ -33,10 +33,10 @@ impl Outbox {
     pub(super) fn put(&mut self, report: Report) {
         let subject = match report {
             Report::Opened { log, .. } | Report::OpenFailed { log, .. } | Report::Fenced { log, .. } => {
-                Subject::Log(log)
+                ReportKey::Log(log)
             }
-            Report::Groups { slot, .. } => Subject::Groups(slot),
-            Report::RemoveBroker { broker, .. } => Subject::Broker(broker),
+            Report::Groups { slot, .. } => ReportKey::Groups(slot),
+            Report::RemoveBroker { broker, .. } => ReportKey::Broker(broker),
         };
         let epoch = |report: &Report| report.tenure().map(|(_, epoch)| epoch);
         if self.waiting.get(&subject).or(self.sent.get(&subject)).is_none_or(|known| epoch(known) <= epoch(&report)) {

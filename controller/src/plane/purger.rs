@@ -27,12 +27,12 @@ type Mounted = (Arc<dyn Volume>, Layout);
 pub(super) struct Purger {
     plane: Arc<Plane>,
     /// What this process last said about each purge that is waiting.
-    waiting: BTreeMap<TopicId, Waiting>,
+    waiting: BTreeMap<TopicId, StalledPurge>,
     rest_until: Duration,
 }
 
 #[derive(Default)]
-struct Waiting {
+struct StalledPurge {
     logged: Complaint,
     noted: Complaint<()>,
 }

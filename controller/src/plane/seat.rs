@@ -18,18 +18,18 @@ const EAGER: Duration = Duration::from_millis(10);
 pub(super) struct Seat {
     plane: Arc<Plane>,
     election: Election,
-    survey: Survey,
+    survey: LandmarkSearch,
     patience: Duration,
     complaint: Complaint<()>,
 }
 
-struct Survey {
+struct LandmarkSearch {
     surveyor: Surveyor,
     /// Since when the journal has lacked the Lease's landmark.
     lacking_since: Option<Duration>,
 }
 
-impl Survey {
+impl LandmarkSearch {
     fn landmark(&mut self, plane: &Plane, over: Option<&LeaseRecord>) -> Option<Landmark> {
         let cursor = plane.facts.lock().cursor.clone();
         let Some(record) = over else { return Some(self.surveyor.newest(&cursor)) };
@@ -63,7 +63,7 @@ impl Seat {
         let election = Election::new(settings.platform.lease.clone(), me, settings.timeouts);
         let surveyor = Surveyor::new(settings.volume.clone(), settings.layout.clone());
         Self {
-            survey: Survey { surveyor, lacking_since: None },
+            survey: LandmarkSearch { surveyor, lacking_since: None },
             plane,
             election,
             patience: EAGER,
@@ -121,7 +121,7 @@ impl Seat {
         }
         facts.lease = self.election.record().cloned();
         facts.vacant_since = self.election.is_vacant().then(|| facts.vacant_since.unwrap_or(now));
-        plane.bells.member.ring();
+        plane.bells.heartbeater.ring();
 
         let usual = plane.settings.timeouts.renew / 2;
         let wait = if facts.stream.is_established() || mandate.is_some() {

@@ -37,7 +37,7 @@ pub struct Sealed<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Standing {
+enum WriterPhase {
     Writing,
     Fenced,
     /// A write, sync or check failed, so nothing is known about the segment's end.
@@ -57,7 +57,7 @@ enum Progress {
 
 /// What a claim asks for.
 #[derive(Clone, Copy)]
-struct Claim<'a> {
+struct ClaimRequest<'a> {
     folder: &'a Path,
     claimant: &'a Claimant,
     tie: Tie,
@@ -86,7 +86,7 @@ pub struct LogWriter {
     fence: Arc<Fence>,
     segment: Arc<Segment>,
     end: u64,
-    standing: Standing,
+    standing: WriterPhase,
     progress: Progress,
     cut_off: Vec<CutOff>,
 }
@@ -113,7 +113,7 @@ impl LogWriter {
         opened: Option<LogEpoch>,
         mut recover: impl FnMut(Option<Sealed<'_>>) -> Result<Vec<u8>, LogError>,
     ) -> Result<Self, LogError> {
-        let claim = Claim { folder, claimant, tie, opened: opened.filter(|_| !Shortcut::NoOpenedCheck.taken()) };
+        let claim = ClaimRequest { folder, claimant, tie, opened: opened.filter(|_| !Shortcut::NoOpenedCheck.taken()) };
         let (mut lost_race, mut times_short) = (io::Error::other("other writers keep claiming it"), 0);
         for _ in 0..CLAIM_ATTEMPTS {
             match Self::try_claim(&volume, claim, &mut recover) {
@@ -131,10 +131,10 @@ impl LogWriter {
 
     fn try_claim(
         volume: &Arc<dyn Volume>,
-        claim: Claim<'_>,
+        claim: ClaimRequest<'_>,
         recover: &mut impl FnMut(Option<Sealed<'_>>) -> Result<Vec<u8>, LogError>,
     ) -> Result<Self, Setback> {
-        let Claim { folder, claimant, opened, .. } = claim;
+        let ClaimRequest { folder, claimant, opened, .. } = claim;
         let names = volume.names(folder)?;
         let listed = names.iter().filter_map(|name| segment::parse_name(name)).max();
         if listed.is_none() {
@@ -176,7 +176,7 @@ impl LogWriter {
             fence: Arc::new(fence),
             segment: Arc::new(segment),
             end,
-            standing: Standing::Writing,
+            standing: WriterPhase::Writing,
             progress: Progress::Claimed,
             cut_off,
         })
@@ -251,7 +251,7 @@ impl LogWriter {
     /// The step that closes the log where it now ends, unless there is nothing to record.
     pub fn closing(&self, next_offset: Offset) -> Option<Closing> {
         let Header { id, number, .. } = *self.segment.header();
-        let is_due = self.standing == Standing::Writing && self.progress != Progress::Claimed;
+        let is_due = self.standing == WriterPhase::Writing && self.progress != Progress::Claimed;
         (is_due && !Shortcut::NoEndRecord.taken()).then(|| Closing {
             fence: self.fence.clone(),
             number,
@@ -306,12 +306,12 @@ impl LogWriter {
 
     fn step<T>(&mut self, step: impl FnOnce(&mut Self) -> Result<T, LogError>) -> Result<T, LogError> {
         match self.standing {
-            Standing::Writing => step(self).inspect_err(|error| {
+            WriterPhase::Writing => step(self).inspect_err(|error| {
                 self.standing =
-                    if matches!(error, LogError::Fenced { .. }) { Standing::Fenced } else { Standing::Failed };
+                    if matches!(error, LogError::Fenced { .. }) { WriterPhase::Fenced } else { WriterPhase::Failed };
             }),
-            Standing::Fenced => Err(self.fenced()),
-            Standing::Failed => {
+            WriterPhase::Fenced => Err(self.fenced()),
+            WriterPhase::Failed => {
                 Err(io::Error::other("an earlier write failed")).during("append to", self.segment.path())
             }
         }
@@ -321,7 +321,7 @@ impl LogWriter {
 /// Fences the segment that was `seen` to be the last, finds where its history ends, and makes that much durable.
 fn seal(
     volume: &dyn Volume,
-    Claim { folder, claimant, tie, opened }: Claim<'_>,
+    ClaimRequest { folder, claimant, tie, opened }: ClaimRequest<'_>,
     fence: &Fence,
     seen: &Segment,
     recover: &mut impl FnMut(Option<Sealed<'_>>) -> Result<Vec<u8>, LogError>,

@@ -4,7 +4,7 @@ use std::fs;
 
 use super::*;
 use crate::fenced::{FRAME_HEADER_LEN, Frame};
-use crate::record;
+use crate::payload;
 
 const GROUPS: [&str; 4] = ["a", "b", "c", "d"];
 
@@ -132,7 +132,7 @@ fn the_decision_decoder_survives_mutated_input() {
                 _ => payload[at] = rng.u8(..),
             }
         }
-        match record::decode("fuzz".as_ref(), Frame { position: 0, payload: &payload }) {
+        match payload::decode("fuzz".as_ref(), Frame { position: 0, payload: &payload }) {
             Ok(records) => drop(records.iter().fold(ClusterState::default(), |mut state, record| {
                 let _ = state.apply(&record.decision, record.hash);
                 state

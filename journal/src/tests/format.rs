@@ -4,7 +4,7 @@ use super::*;
 use crate::decision::*;
 use crate::fenced::{Frame, LogWriter, Tie};
 use crate::sim::{Disk, Sim};
-use crate::{codec, record};
+use crate::{codec, payload};
 
 /// One frame's payload, with every variant that format 1 has of every stored enum.
 pub(super) fn every_kind_of_decision() -> Vec<u8> {
@@ -111,7 +111,7 @@ pub(super) fn every_kind_of_decision() -> Vec<u8> {
             cause,
             events: std::mem::take(&mut events),
         };
-        hash = record::encode(&decision, hash, &mut payload);
+        hash = payload::encode(&decision, hash, &mut payload);
     }
     payload
 }
@@ -119,7 +119,7 @@ pub(super) fn every_kind_of_decision() -> Vec<u8> {
 #[test]
 fn decisions_keep_their_bytes() {
     let payload = every_kind_of_decision();
-    let records = record::decode("golden".as_ref(), Frame { position: 0, payload: &payload }).unwrap();
+    let records = payload::decode("golden".as_ref(), Frame { position: 0, payload: &payload }).unwrap();
     assert_eq!(
         (payload.len(), records[10].hash.to_string().as_str()),
         (1435, "77e9349da732afae9385b0bb3eae42cf2e60fdf6a69c61b4402b27d368ce15bb")

@@ -8,9 +8,9 @@ use crate::assignment::{Assignment, Publisher};
 use crate::decision::Decision;
 use crate::fenced::{self, LogWriter, Tie};
 use crate::sim::{self, Disk, Faults, Process, Sim};
-use crate::{Entry, Refusal, codec, record, snapshot};
+use crate::{Entry, Staleness, codec, payload, snapshot};
 
-fn rejections(tailer: &mut Tailer) -> Vec<(Sequence, Refusal)> {
+fn rejections(tailer: &mut Tailer) -> Vec<(Sequence, Staleness)> {
     let mut rejected = Vec::new();
     let polled = tailer.poll(|entry, _| {
         if let Entry::Rejected { decision, why, .. } = entry {
@@ -29,7 +29,7 @@ fn a_deposed_controllers_decision_is_kept_as_evidence_and_never_applied() {
     assert!(matches!(decide(&mut old, "zombie"), Err(LogError::Fenced { .. })));
     decide(&mut new, "after").unwrap();
     let mut tailer = site.tailer();
-    assert_eq!(rejections(&mut tailer), [(Sequence(2), Refusal::PastTheCut)]);
+    assert_eq!(rejections(&mut tailer), [(Sequence(2), Staleness::PastTheCut)]);
     assert_eq!(groups(tailer.cursor().state()), ["after", "before"]);
 }
 
@@ -53,10 +53,10 @@ fn a_decision_from_a_lower_epoch_is_rejected_even_inside_history() {
         events,
     };
     let mut payload = Vec::new();
-    record::encode(&stale, head.hash, &mut payload);
+    payload::encode(&stale, head.hash, &mut payload);
     log.append(&[&payload]).and_then(|_| log.append(&[])).unwrap();
     let mut tailer = site.tailer();
-    assert_eq!(rejections(&mut tailer), [(Sequence(2), Refusal::StaleEpoch)]);
+    assert_eq!(rejections(&mut tailer), [(Sequence(2), Staleness::StaleEpoch)]);
     assert_eq!(tailer.cursor().state().head(), head);
 }
 

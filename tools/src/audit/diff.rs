@@ -16,7 +16,7 @@ use super::{History, Outcome, Output, Point};
 /// A value that differs. It is absent on the side where its subject did not exist.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Change {
+struct Difference {
     #[serde(flatten)]
     key: Value,
     before: Option<Value>,
@@ -28,11 +28,11 @@ struct Change {
 /// One side of a change, as JSON and in words.
 type Side = Option<(Value, String)>;
 
-fn change(key: Value, subject: String, [before, after]: [Side; 2]) -> Option<Change> {
+fn change(key: Value, subject: String, [before, after]: [Side; 2]) -> Option<Difference> {
     let words = |side: &Side| side.as_ref().map_or("-".into(), |(_, words)| words.clone());
     let row = [subject, words(&before), words(&after)];
     let [before, after] = [before, after].map(|side| side.map(|(value, _)| value));
-    (before != after).then_some(Change { key, before, after, row })
+    (before != after).then_some(Difference { key, before, after, row })
 }
 
 #[derive(Default, Serialize)]
@@ -40,12 +40,12 @@ fn change(key: Value, subject: String, [before, after]: [Side; 2]) -> Option<Cha
 struct Diff {
     from: Value,
     to: Value,
-    controller: Option<Change>,
-    brokers: Vec<Change>,
-    topics: Vec<Change>,
-    config: Vec<Change>,
-    partitions: Vec<Change>,
-    consumer_groups: Vec<Change>,
+    controller: Option<Difference>,
+    brokers: Vec<Difference>,
+    topics: Vec<Difference>,
+    config: Vec<Difference>,
+    partitions: Vec<Difference>,
+    consumer_groups: Vec<Difference>,
 }
 
 fn leadership(state: &ClusterState, log: LogId) -> Side {

@@ -12,7 +12,7 @@ use tenure_journal::{Cursor, Entry, EventFilter, Folders, Layout, LogError, Repl
 
 use super::point::{Coverage, Point, When};
 use super::words::list;
-use super::{Failure, Outcome, Output};
+use super::{CommandError, Outcome, Output};
 
 /// Every command checks the checksums of this much of the journal's end, whether or not its answer reads it.
 const ALWAYS_CHECKED: u64 = 32 << 20;
@@ -58,7 +58,7 @@ impl Pass<'_> {
 impl History {
     pub(super) fn open(data: &Path) -> Outcome<Self> {
         let volume =
-            RealVolume::at(data).map_err(|e| Failure::Usage(format!("cannot read {}: {e}", data.display())))?;
+            RealVolume::at(data).map_err(|e| CommandError::Usage(format!("cannot read {}: {e}", data.display())))?;
         let layout = Some(Layout::new(data)).filter(|layout| layout.journal().is_dir());
         let cluster = layout.as_ref().map_or_else(|| data.to_owned(), Layout::cluster);
         let (journal, assignment) = match cluster.join(Layout::JOURNAL) {
@@ -66,7 +66,7 @@ impl History {
             _ if data.is_dir() && !fenced::numbers(&volume, data)?.is_empty() => (data.to_owned(), None),
             _ => {
                 let wanted = "give a volume, or a copy of its __cluster or journal folder";
-                return Err(Failure::Usage(format!("there is no journal in {}: {wanted}", data.display())));
+                return Err(CommandError::Usage(format!("there is no journal in {}: {wanted}", data.display())));
             }
         };
         let folders = Folders { journal, snapshots: cluster.join(Layout::SNAPSHOTS) };
@@ -87,7 +87,7 @@ impl History {
         };
         if let Some((error, last)) = history.take_stop() {
             out.error(format!("{error}. The answer ends before that, at decision #{last}.{}", advice(&error)));
-        } else if !matches!(outcome, Err(Failure::Told))
+        } else if !matches!(outcome, Err(CommandError::Told))
             && let Err(error) = history.check()
         {
             out.error(format!("{error}. The answer does not rest on that part.{}", advice(&error)));
@@ -157,7 +157,7 @@ impl History {
                 let hint =
                     if asked > LIKELY_UNIX_TIME { format!(" A Unix time is written @{asked}.") } else { "".into() };
                 let last = state.head().sequence;
-                Err(Failure::Finding(format!("there is no decision #{asked}: the journal ends at #{last}.{hint}")))
+                Err(CommandError::Finding(format!("there is no decision #{asked}: the journal ends at #{last}.{hint}")))
             }
             _ => Ok(()),
         }
@@ -190,7 +190,7 @@ impl History {
             Some(Point::Time(when)) => self.latest_at(when, 1, out)?.next(),
         };
         match self.until(until, out)? {
-            last if first > last.next() => Err(Failure::Usage("--since is later than --until".into())),
+            last if first > last.next() => Err(CommandError::Usage("--since is later than --until".into())),
             last => Ok(first..=last),
         }
     }
@@ -199,14 +199,14 @@ impl History {
         let (survey, now) = (self.survey(), WallTime::now());
         let (first, last) = survey.times().unwrap_or((now, now));
         let time = when.resolve(&out.zone, Coverage { first, last }, now);
-        let time = time.map_err(|error| Failure::Usage(format!("cannot use that time: {error}")))?;
+        let time = time.map_err(|error| CommandError::Usage(format!("cannot use that time: {error}")))?;
         if when.lacks_date() {
             out.remark(format!("Taking that time as {}.", out.zone.full(time)));
         }
         match &survey.latest_at(WallTime(time.0 - earlier_ms))[..] {
             [] => Ok(START),
             [sequence] => Ok(*sequence),
-            several => Err(Failure::Usage(format!(
+            several => Err(CommandError::Usage(format!(
                 "{} is ambiguous, because a controller's clock was behind its predecessor's: it came after {}. Give \
                  one of those sequence numbers instead.",
                 out.zone.full(time),

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tenure_journal::decision::*;
 use tenure_journal::ids::{ControllerEpoch, LogId, Sequence, TopicId};
-use tenure_journal::note::{Field, Subject};
+use tenure_journal::note::{NoteValue, Subject};
 
 use super::names::Names;
 use super::wording::health;
@@ -218,8 +218,8 @@ fn event<'a>(event: &'a Event, names: &Names<'_>) -> Kinded {
             let (kind, mut fields) = (note.kind.as_str(), json!({"broker": names.broker(*broker), "text": note.text}));
             for (name, value) in &note.fields {
                 fields[name] = match value {
-                    Field::Text(text) => json!(text),
-                    Field::Number(number) => json!(number),
+                    NoteValue::Text(text) => json!(text),
+                    NoteValue::Number(number) => json!(number),
                 };
             }
             match note.subject {

@@ -11,7 +11,7 @@ use tenure_journal::decision::{Decision, Event};
 use tenure_journal::ids::{BrokerName, LogId, NodeId, Sequence, TopicId, TopicName, WallTime};
 use tenure_journal::state::ClusterState;
 use tenure_journal::volume::RealVolume;
-use tenure_journal::{Entry, Layout, LogError, Refusal, Tailer};
+use tenure_journal::{Entry, Layout, LogError, Staleness, Tailer};
 
 use super::history::{END, Pass, START};
 use super::json::DecisionView;
@@ -19,7 +19,7 @@ use super::names::{Names, PartitionName, broker_of, log_of, no_such, topic_of};
 use super::rejected::{self, Held};
 use super::wording::{Line, Wording};
 use super::zone::Zone;
-use super::{Failure, History, Outcome, Output, Point};
+use super::{CommandError, History, Outcome, Output, Point};
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -113,7 +113,7 @@ impl<'a> Printer<'a> {
         if self.out.json {
             let mut view = DecisionView::new(decision, &events, &names);
             view.rejected = rejection.map(|(why, at)| {
-                let reason = if why == Refusal::PastTheCut { "fenced" } else { "staleEpoch" };
+                let reason = if why == Staleness::PastTheCut { "fenced" } else { "staleEpoch" };
                 json!({"reason": reason, "file": at.path.to_string_lossy(), "position": at.position})
             });
             return self.out.json_line(&view);
@@ -151,7 +151,7 @@ pub(crate) fn print(
     out: &mut Output,
 ) -> Outcome {
     match check_names(history, filter) {
-        Err(Failure::Finding(unknown)) if follow => out.remark(format!("Following, although so far {unknown}")),
+        Err(CommandError::Finding(unknown)) if follow => out.remark(format!("Following, although so far {unknown}")),
         checked => checked?,
     }
     let decisions = history.between(since, until, out)?;

@@ -6,9 +6,9 @@
 
 pub(crate) mod diff;
 mod history;
+mod inventory;
 mod json;
 pub(crate) mod log;
-mod logs;
 mod names;
 mod outage;
 mod output;
@@ -28,23 +28,23 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 pub(crate) use history::History;
+pub(crate) use inventory::{Volumes, named_folder};
 pub(crate) use log::follow;
-pub(crate) use logs::{Volumes, named_folder};
 pub(crate) use output::Output;
 pub(crate) use point::Point;
 
 /// Why a command does not exit with 0.
 #[derive(Debug)]
-pub(crate) enum Failure {
+pub(crate) enum CommandError {
     Usage(String),
     Finding(String),
     /// The answer has said what was found.
     Told,
 }
 
-pub(crate) type Outcome<T = ()> = Result<T, Failure>;
+pub(crate) type Outcome<T = ()> = Result<T, CommandError>;
 
-impl From<tenure_journal::LogError> for Failure {
+impl From<tenure_journal::LogError> for CommandError {
     fn from(error: tenure_journal::LogError) -> Self {
         Self::Finding(error.to_string())
     }

@@ -10,7 +10,7 @@ use tenure_journal::note::Subject;
 use tenure_journal::state::ClusterState;
 
 use super::words::did_you_mean;
-use super::{Failure, Outcome};
+use super::{CommandError, Outcome};
 
 /// A partition as people name it, whichever topic has that name at the time.
 #[derive(Clone, Debug)]
@@ -36,7 +36,7 @@ impl PartitionName {
             return Ok(());
         }
         let (topic, last) = (&self.topic, partitions.saturating_sub(1));
-        Err(Failure::Finding(format!("there is no {self}: the partitions of {topic} go from 0 to {last}")))
+        Err(CommandError::Finding(format!("there is no {self}: the partitions of {topic} go from 0 to {last}")))
     }
 }
 
@@ -46,9 +46,9 @@ impl fmt::Display for PartitionName {
     }
 }
 
-pub(super) fn no_such<'a>(what: &str, typed: &str, known: impl IntoIterator<Item = &'a String>) -> Failure {
+pub(super) fn no_such<'a>(what: &str, typed: &str, known: impl IntoIterator<Item = &'a String>) -> CommandError {
     let suggestion = did_you_mean(typed, known.into_iter().map(String::as_str));
-    Failure::Finding(format!("there is no {what} named {typed}.{suggestion}"))
+    CommandError::Finding(format!("there is no {what} named {typed}.{suggestion}"))
 }
 
 /// What the state before a decision knows, and what the decision itself introduces.

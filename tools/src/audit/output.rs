@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::wording::{Line, Tone};
 use super::words::plain;
 use super::zone::Zone;
-use super::{Failure, Outcome};
+use super::{CommandError, Outcome};
 
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
@@ -169,9 +169,9 @@ impl Output {
         }
         let (status, message) = match outcome {
             Ok(()) => (u8::from(!self.errors.is_empty()), None),
-            Err(Failure::Told) => (1, None),
-            Err(Failure::Finding(message)) => (1, Some(message)),
-            Err(Failure::Usage(message)) => (2, Some(message)),
+            Err(CommandError::Told) => (1, None),
+            Err(CommandError::Finding(message)) => (1, Some(message)),
+            Err(CommandError::Usage(message)) => (2, Some(message)),
         };
         let style = Tone::Bad.style().bold();
         for error in message.iter().chain(&self.errors) {

@@ -15,7 +15,7 @@ use super::names::no_such;
 use super::replay::ROWS_LISTED;
 use super::wording::{self, Tone};
 use super::words::{count, number};
-use super::{Failure, History, Outcome, Output};
+use super::{CommandError, History, Outcome, Output};
 
 #[derive(Clone, Debug)]
 struct TopicSize {
@@ -35,7 +35,7 @@ impl FromStr for TopicSize {
 }
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct Changes {
+pub(crate) struct WhatIf {
     /// Suppose that this broker is gone
     #[arg(long, value_name = "BROKER", value_delimiter = ',')]
     remove: Vec<BrokerName>,
@@ -51,7 +51,7 @@ pub(crate) struct Changes {
 }
 
 pub(crate) fn read(path: &Path) -> Outcome<Assignment> {
-    let unusable = |problem: String| Failure::Usage(format!("cannot read {}: {problem}", path.display()));
+    let unusable = |problem: String| CommandError::Usage(format!("cannot read {}: {problem}", path.display()));
     let text = std::fs::read_to_string(path).map_err(|error| unusable(error.to_string()))?;
     serde_json::from_str(text.trim_start_matches('\u{feff}'))
         .map_err(|error| unusable(format!("it is not an assignment.json: {error}")))
@@ -61,7 +61,7 @@ pub(crate) fn latest(history: &History) -> Assignment {
     Assignment::of(&history.state_at(END))
 }
 
-type Topics = BTreeMap<TopicName, Vec<PartitionRow>>;
+type RowsByTopic = BTreeMap<TopicName, Vec<PartitionRow>>;
 
 struct Moved {
     partition: String,
@@ -70,7 +70,7 @@ struct Moved {
     why: &'static str,
 }
 
-impl Changes {
+impl WhatIf {
     /// Returns the brokers that can lead afterwards.
     fn brokers(&self, plan: &mut Assignment) -> Outcome<BTreeMap<NodeId, BrokerName>> {
         let known: Vec<_> = plan.brokers.iter().map(|row| row.id.to_string()).collect();
@@ -80,7 +80,7 @@ impl Changes {
         }
         for name in &self.add {
             if self.remove.contains(name) {
-                return Err(Failure::Usage(format!("{name} is both added and removed")));
+                return Err(CommandError::Usage(format!("{name} is both added and removed")));
             }
             match plan.brokers.iter_mut().find(|row| row.id == *name) {
                 Some(row) => row.health = RowHealth::Alive,
@@ -92,19 +92,19 @@ impl Changes {
         }
         plan.brokers.sort_by_key(|row| row.id.node_id());
         if let Some([a, b]) = plan.brokers.array_windows().find(|[a, b]| a.id.node_id() == b.id.node_id()) {
-            return Err(Failure::Usage(format!("{} and {} have the same node id", a.id, b.id)));
+            return Err(CommandError::Usage(format!("{} and {} have the same node id", a.id, b.id)));
         }
         let live = plan.brokers.iter().filter(|row| row.health == RowHealth::Alive);
         Ok(live.map(|row| (row.id.node_id(), row.id.clone())).collect())
     }
 
-    fn topics(&self, mut rows: Vec<PartitionRow>) -> Outcome<Topics> {
-        let mut topics = Topics::new();
+    fn topics(&self, mut rows: Vec<PartitionRow>) -> Outcome<RowsByTopic> {
+        let mut topics = RowsByTopic::new();
         rows.sort_by_key(|row| row.partition);
         for row in rows {
             let partitions = topics.entry(row.topic.clone()).or_default();
             if row.partition.0 as usize != partitions.len() {
-                return Err(Failure::Usage(format!("the partitions of {} have a gap or a duplicate", row.topic)));
+                return Err(CommandError::Usage(format!("the partitions of {} have a gap or a duplicate", row.topic)));
             }
             partitions.push(row);
         }
@@ -117,7 +117,7 @@ impl Changes {
             let partitions = topics.entry(name.clone()).or_default();
             let present = partitions.len() as u32;
             if *wanted < present {
-                return Err(Failure::Usage(format!("{name} has {present} partitions, and a topic cannot shrink")));
+                return Err(CommandError::Usage(format!("{name} has {present} partitions, and a topic cannot shrink")));
             }
             partitions.extend((present..*wanted).map(|index| PartitionRow {
                 topic: name.clone(),
@@ -131,7 +131,7 @@ impl Changes {
     }
 }
 
-fn balance(topics: &mut Topics, live: &BTreeMap<NodeId, BrokerName>) -> Vec<Moved> {
+fn balance(topics: &mut RowsByTopic, live: &BTreeMap<NodeId, BrokerName>) -> Vec<Moved> {
     let mut topics: Vec<_> = topics.values_mut().collect();
     let leader = |row: &PartitionRow| row.broker.as_ref().map(BrokerName::node_id);
     let leaders: Vec<Vec<_>> = topics.iter().map(|rows| rows.iter().map(leader).collect()).collect();
@@ -150,11 +150,11 @@ fn balance(topics: &mut Topics, live: &BTreeMap<NodeId, BrokerName>) -> Vec<Move
     moves.collect()
 }
 
-pub(crate) fn print(before: &Assignment, changes: &Changes, out: &mut Output) -> Outcome {
+pub(crate) fn print(before: &Assignment, changes: &WhatIf, out: &mut Output) -> Outcome {
     let mut plan = before.clone();
     let live = changes.brokers(&mut plan)?;
     if live.is_empty() {
-        return Err(Failure::Usage("no broker would be alive to lead anything; --add one".into()));
+        return Err(CommandError::Usage("no broker would be alive to lead anything; --add one".into()));
     }
     let mut topics = changes.topics(std::mem::take(&mut plan.partitions))?;
     let moves = balance(&mut topics, &live);

@@ -3,19 +3,19 @@
 use std::collections::VecDeque;
 
 use tenure_journal::ids::WallTime;
-use tenure_journal::{Place, Refusal};
+use tenure_journal::{Place, Staleness};
 
 use super::wording::{Line, Tone, Wording};
 
-pub(super) fn refusal(why: Refusal) -> &'static str {
+pub(super) fn refusal(why: Staleness) -> &'static str {
     match why {
-        Refusal::PastTheCut => "after it was fenced",
-        Refusal::StaleEpoch => "with an epoch lower than one already applied",
+        Staleness::PastTheCut => "after it was fenced",
+        Staleness::StaleEpoch => "with an epoch lower than one already applied",
     }
 }
 
 /// A rejected decision in words, each line marked so that none can be taken for history.
-pub(super) fn lines(wording: &Wording<'_>, events: Vec<Line>, why: Refusal, at: Place<'_>) -> Vec<Line> {
+pub(super) fn lines(wording: &Wording<'_>, events: Vec<Line>, why: Staleness, at: Place<'_>) -> Vec<Line> {
     let decision = wording.decision;
     let text = format!(
         "wrote its own #{} at controller epoch {}, {}; nobody applied it ({}, byte {})",

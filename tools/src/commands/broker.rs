@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use tenure_broker::{Config, Options};
 use tenure_journal::ids::BrokerName;
-use tenure_kubernetes::Connection;
+use tenure_kubernetes::ApiServer;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -36,7 +36,7 @@ pub(crate) struct Args {
     control_advertise: Option<String>,
     /// Where the Lease and the topics are kept [default: kubernetes in a pod, otherwise embedded]
     #[arg(long)]
-    platform: Option<Platform>,
+    platform: Option<PlatformName>,
     /// On Kubernetes, the namespace of the Lease and the topics [default: the pod's, or that of KUBECONFIG's context]
     #[arg(long, value_name = "NS")]
     namespace: Option<String>,
@@ -52,7 +52,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-enum Platform {
+enum PlatformName {
     Embedded,
     Kubernetes,
 }
@@ -63,13 +63,14 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let pod = std::env::var("MY_POD_NAME").ok().filter(|name| !name.is_empty());
     let name = args.name.map_or_else(|| pod.as_deref().unwrap_or("broker-0").parse(), Ok)?;
-    let platform = args.platform.unwrap_or(if pod.is_some() { Platform::Kubernetes } else { Platform::Embedded });
+    let platform =
+        args.platform.unwrap_or(if pod.is_some() { PlatformName::Kubernetes } else { PlatformName::Embedded });
     let config = args.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
 
     let throwaway;
     let data = match args.data {
         Some(data) => data,
-        None if pod.is_some() || platform == Platform::Kubernetes => {
+        None if pod.is_some() || platform == PlatformName::Kubernetes => {
             bail!("--data must name the shared volume; a throwaway broker runs only outside Kubernetes")
         }
         None => {
@@ -92,14 +93,14 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     options.control_listen = args.control_listen.unwrap_or(options.control_listen);
     options.http_listen = args.http_listen.unwrap_or(options.http_listen);
     (options.advertise, options.control_advertise, options.config) = (args.advertise, args.control_advertise, config);
-    if platform == Platform::Kubernetes {
-        let connection = Connection::open(args.namespace.as_deref())?;
+    if platform == PlatformName::Kubernetes {
+        let api_server = ApiServer::open(args.namespace.as_deref())?;
         let service = args.service.or_else(|| Some(format!("{}-brokers", pod.as_ref()?.rsplit_once('-')?.0)));
         let listens_everywhere = options.listen.parse().is_ok_and(|address: SocketAddr| address.ip().is_unspecified());
         if let (Some(pod), Some(service), true) = (&pod, &service, listens_everywhere) {
-            options.advertise.get_or_insert_with(|| format!("{pod}.{service}.{}.svc", connection.namespace()));
+            options.advertise.get_or_insert_with(|| format!("{pod}.{service}.{}.svc", api_server.namespace()));
         }
-        options.platform = Some(tenure_kubernetes::platform(&connection, service.as_deref()));
+        options.platform = Some(tenure_kubernetes::platform(&api_server, service.as_deref()));
     }
     tenure_broker::run(options)?;
     Ok(ExitCode::SUCCESS)

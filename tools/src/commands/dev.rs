@@ -56,14 +56,14 @@ fn topic(text: &str) -> anyhow::Result<(TopicName, u32)> {
     Ok((name.trim().parse()?, count))
 }
 
-enum Broker {
+enum Supervised {
     Running(Child),
     Down { since: Instant },
 }
 
 struct Cluster<'a> {
     args: &'a Args,
-    brokers: Vec<Broker>,
+    brokers: Vec<Supervised>,
 }
 
 /// A closed pipe must not leave brokers running, as a panic in `println!` could.
@@ -143,13 +143,13 @@ impl Cluster<'_> {
         let earlier: BTreeMap<_, _> =
             tailer.cursor().state().brokers().iter().map(|(id, row)| (*id, row.registration.incarnation)).collect();
         for index in 0..args.brokers.into() {
-            self.brokers.push(Broker::Running(self.spawn(index)?));
+            self.brokers.push(Supervised::Running(self.spawn(index)?));
         }
         let deadline = Instant::now() + SETTLE_WITHIN;
         let mut wait = |holds: &dyn Fn(&ClusterState) -> bool| {
             while !holds(tailer.cursor().state()) && Instant::now() < deadline && carries_on() {
                 for (index, broker) in self.brokers.iter_mut().enumerate() {
-                    if let Broker::Running(child) = broker
+                    if let Supervised::Running(child) = broker
                         && child.try_wait()?.is_some()
                     {
                         bail!("broker-{index} could not start");
@@ -186,7 +186,7 @@ impl Cluster<'_> {
         let pids = self
             .brokers
             .iter()
-            .filter_map(|broker| if let Broker::Running(child) = broker { Some(child.id()) } else { None });
+            .filter_map(|broker| if let Supervised::Running(child) = broker { Some(child.id()) } else { None });
         let pids: Vec<_> = pids.collect();
         for (index, pid) in pids.iter().enumerate() {
             say(format!("  broker-{index}  {}  pid {pid}", self.address(index)));
@@ -209,18 +209,18 @@ A broker that dies is restarted after {RESTART_AFTER:?}. Ctrl-C stops all. The j
     fn revive(&mut self) -> anyhow::Result<()> {
         for index in 0..self.brokers.len() {
             match &mut self.brokers[index] {
-                Broker::Running(child) => {
+                Supervised::Running(child) => {
                     if let Some(status) = child.try_wait()? {
                         say(format!("broker-{index} (pid {}) ended: {status}", child.id()));
-                        self.brokers[index] = Broker::Down { since: Instant::now() };
+                        self.brokers[index] = Supervised::Down { since: Instant::now() };
                     }
                 }
-                Broker::Down { since } if since.elapsed() >= RESTART_AFTER => {
+                Supervised::Down { since } if since.elapsed() >= RESTART_AFTER => {
                     let child = self.spawn(index)?;
                     say(format!("broker-{index} restarted, pid {}", child.id()));
-                    self.brokers[index] = Broker::Running(child);
+                    self.brokers[index] = Supervised::Running(child);
                 }
-                Broker::Down { .. } => {}
+                Supervised::Down { .. } => {}
             }
         }
         Ok(())
@@ -232,7 +232,7 @@ impl Drop for Cluster<'_> {
         let running = self
             .brokers
             .iter_mut()
-            .filter_map(|broker| if let Broker::Running(child) = broker { Some(child) } else { None });
+            .filter_map(|broker| if let Supervised::Running(child) = broker { Some(child) } else { None });
         let mut running: Vec<_> =
             running.filter_map(|child| matches!(child.try_wait(), Ok(None)).then_some(child)).collect();
         // One that was paused has to run in order to stop.

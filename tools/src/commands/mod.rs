@@ -23,7 +23,7 @@ mod why;
 use std::process::ExitCode;
 
 #[derive(Debug, clap::Subcommand)]
-pub(crate) enum Command {
+pub(crate) enum Invocation {
     /// Run a cluster of broker processes on loopback, and follow its journal
     Dev(dev::Args),
     /// Run one broker
@@ -64,7 +64,7 @@ pub(crate) enum Command {
     Completions(completions::Args),
 }
 
-impl Command {
+impl Invocation {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Dev(args) => dev::run(args),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use tenure_journal::Layout;
 use tenure_journal::volume::RealVolume;
-use tenure_kubernetes::{Connection, operator};
+use tenure_kubernetes::{ApiServer, operator};
 
 use super::apply::Limits;
 
@@ -23,7 +23,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(Args { data, namespace, limits }: Args) -> anyhow::Result<ExitCode> {
     let volume = RealVolume::at(&data).with_context(|| format!("cannot use {}", data.display()))?;
-    let connection = Connection::open(namespace.as_deref())?;
-    operator::run(&connection, Arc::new(volume), Layout::new(data), limits.rules()?)?;
+    let api_server = ApiServer::open(namespace.as_deref())?;
+    operator::run(&api_server, Arc::new(volume), Layout::new(data), limits.rules()?)?;
     Ok(ExitCode::SUCCESS)
 }

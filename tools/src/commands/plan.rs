@@ -16,7 +16,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     data: Option<PathBuf>,
     #[command(flatten)]
-    changes: plan::Changes,
+    changes: plan::WhatIf,
     #[command(flatten)]
     format: Format,
 }

@@ -1,7 +1,7 @@
 //! Whether a volume will do: what the design needs of it, tried for real, and what its mount admits to.
 
+mod experiments;
 mod mount;
-mod probes;
 
 use std::io;
 use std::path::Path;
@@ -12,8 +12,8 @@ use serde::Serialize;
 use tenure_journal::volume::{RealVolume, Volume};
 use tenure_journal::{During, LogError};
 
+use self::experiments::{Experiment, ExperimentError, Scratch};
 use self::mount::Mount;
-use self::probes::{Probe, ProbeError, Scratch};
 
 /// Each acknowledgement waits for one sync, and a takeover for several.
 const SLOW_SYNC: Duration = Duration::from_millis(20);
@@ -51,7 +51,7 @@ pub(crate) fn examine(data: &Path) -> Vec<Finding> {
             return findings;
         }
     };
-    findings.extend(Probe::QUICK.iter().chain(&Probe::THOROUGH).map(|probe| match (probe.run)(&scratch) {
+    findings.extend(Experiment::QUICK.iter().chain(&Experiment::THOROUGH).map(|probe| match (probe.run)(&scratch) {
         Ok(()) => Finding::new(probe.name, Grade::Ok, probe.shows),
         Err(error) => Finding::new(probe.name, Grade::Failed, error),
     }));
@@ -77,9 +77,10 @@ pub(crate) fn check_quickly(data: &Path) -> anyhow::Result<()> {
     for finding in mount_findings(data).iter().filter(|finding| finding.grade == Grade::Failed) {
         tracing::warn!("{}: {}", data.display(), finding.detail);
     }
-    match Scratch::under(data).and_then(|scratch| Probe::QUICK.iter().try_for_each(|probe| (probe.run)(&scratch))) {
+    match Scratch::under(data).and_then(|scratch| Experiment::QUICK.iter().try_for_each(|probe| (probe.run)(&scratch)))
+    {
         // A full volume says nothing about fencing, and the cluster recovers by itself when space returns.
-        Err(ProbeError::Log(LogError::Io { error, .. }))
+        Err(ExperimentError::Log(LogError::Io { error, .. }))
             if matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) =>
         {
             tracing::warn!("{} could not be checked: {error}", data.display());

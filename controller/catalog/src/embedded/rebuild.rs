@@ -11,13 +11,13 @@ use super::contents::Contents;
 use super::file::FileCatalog;
 use crate::CatalogError;
 use crate::resource::names_for;
-use crate::topics::{self, KafkaTopic, Survey};
+use crate::topics::{self, Census, KafkaTopic};
 use crate::users::{self, KafkaUser, UserObject};
 
 const MANAGER: &str = "tenure-rebuild";
 
 /// The topics that have lost their resource, and that no other names.
-fn lost<'a>(contents: &Contents, survey: &Survey<'_>, state: &'a ClusterState) -> Vec<&'a Topic> {
+fn lost<'a>(contents: &Contents, survey: &Census<'_>, state: &'a ClusterState) -> Vec<&'a Topic> {
     let is_named = |topic: &Topic| contents.topics.values().any(|other| other.topic_name() == topic.name.as_str());
     state.topics().map(|topic| &**topic).filter(|topic| survey.has_lost(topic) && !is_named(topic)).collect()
 }
@@ -25,7 +25,7 @@ fn lost<'a>(contents: &Contents, survey: &Survey<'_>, state: &'a ClusterState) -
 impl Contents {
     pub(super) fn needs_rebuilding(&self, state: &ClusterState) -> bool {
         let listing = self.listing();
-        let survey = Survey::new(state, &listing);
+        let survey = Census::new(state, &listing);
         (survey.is_older || !lost(self, &survey, state).is_empty()) && !Shortcut::AbsenceDeletes.taken()
     }
 
@@ -43,7 +43,7 @@ impl Contents {
         names_for(topic).into_iter().find(|name| !self.topics.contains_key(name))
     }
 
-    fn catch_up_with_topics(&mut self, survey: &Survey<'_>, state: &ClusterState) {
+    fn catch_up_with_topics(&mut self, survey: &Census<'_>, state: &ClusterState) {
         let holders: BTreeMap<_, _> = state.topics().map(|topic| (&topic.origin.uid, topic)).collect();
         let mut positions = 0..;
         self.topics.retain(|_, resource| {
@@ -96,7 +96,7 @@ impl FileCatalog {
                 return Ok(false);
             }
             let (before, listing, journalled) = (contents.clone(), contents.listing(), state.catalog());
-            let survey = Survey::new(state, &listing);
+            let survey = Census::new(state, &listing);
             if survey.is_older {
                 contents.catch_up_with_topics(&survey, state);
                 contents.catch_up_with_users(users::recorded(&*self.volume, &self.layout)?);

@@ -22,7 +22,7 @@ pub(super) enum Absence<'a> {
 }
 
 /// A listing, and what the journal says about it.
-pub(crate) struct Survey<'a> {
+pub(crate) struct Census<'a> {
     by_uid: BTreeMap<&'a str, usize>,
     deletions: BTreeMap<&'a str, (usize, &'a Deletion)>,
     /// The objects that the journal saw deleted.
@@ -31,7 +31,7 @@ pub(crate) struct Survey<'a> {
     pub(crate) is_older: bool,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Census<'a> {
     pub(crate) fn new(state: &ClusterState, listing: &'a TopicListing) -> Self {
         let objects = &listing.objects;
         let by_uid = objects.iter().enumerate().map(|(at, object)| (object.origin.uid.as_str(), at)).collect();

@@ -2,20 +2,20 @@
 
 mod absence;
 pub mod config;
+mod grace;
 mod listing;
 mod plan;
 pub mod reconcile;
 mod request;
-mod retention;
 mod spec;
 mod verdict;
 
 use std::time::Duration;
 
-pub(crate) use absence::{Survey, has_had_resource};
+pub(crate) use absence::{Census, has_had_resource};
+pub(crate) use grace::grace_warning;
 pub use listing::{Deletion, Ledger, TopicListing, TopicObject};
 pub use request::{NewTopic, TopicEdit};
-pub(crate) use retention::grace_warning;
 pub use spec::{KafkaTopic, TopicSpec, TopicStatus, annotation};
 use tenure_journal::decision::{Custody, Event};
 use tenure_journal::ids::{TopicId, WallTime};

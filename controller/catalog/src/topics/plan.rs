@@ -10,9 +10,9 @@ use tenure_journal::decision::{ConfigChange, Custody, Event, Origin};
 use tenure_journal::ids::{PartitionId, TopicId, TopicName, WallTime};
 use tenure_journal::state::{ClusterState, Topic};
 
-use super::absence::{self, Absence, Survey};
-use super::verdict::{Refusal, Verdict};
-use super::{Rules, config, retention};
+use super::absence::{self, Absence, Census};
+use super::verdict::{TopicFault, Verdict};
+use super::{Rules, config, grace};
 use super::{TopicListing, TopicObject};
 
 /// An object's origin tells who wrote its spec. That is not who adopts, if the annotation was added to an object that
@@ -38,7 +38,7 @@ pub(super) fn plan(
         listing,
         rules,
         now,
-        survey: Survey::new(state, listing),
+        survey: Census::new(state, listing),
         retracted: retracted.map(|topic| (&topic.name, &**topic)).collect(),
         partitions: state.topics().map(|topic| u64::from(topic.partition_count())).sum(),
         events: Vec::new(),
@@ -59,14 +59,14 @@ pub(super) fn plan(
 }
 
 /// The positions of the objects that ask for each name: manifests first, and of those the oldest.
-type Claims = BTreeMap<TopicName, Vec<usize>>;
+type Contenders = BTreeMap<TopicName, Vec<usize>>;
 
 struct Plan<'a> {
     state: &'a ClusterState,
     listing: &'a TopicListing,
     rules: &'a Rules,
     now: WallTime,
-    survey: Survey<'a>,
+    survey: Census<'a>,
     retracted: BTreeMap<&'a TopicName, &'a Topic>,
     /// The cluster's total, once the events so far have been applied.
     partitions: u64,
@@ -80,26 +80,26 @@ impl<'a> Plan<'a> {
     }
 
     /// Gives their verdicts to the objects that can claim nothing.
-    fn claims(&mut self) -> Claims {
+    fn claims(&mut self) -> Contenders {
         let objects = &self.listing.objects;
         let held: BTreeMap<usize, &TopicName> =
             self.state.topics().filter_map(|topic| Some((self.holder(topic)?, &topic.name))).collect();
-        let mut claims = Claims::new();
+        let mut claims = Contenders::new();
         for (at, object) in objects.iter().enumerate() {
             let refusal = match (object.topic_name.parse::<TopicName>(), held.get(&at)) {
                 _ if object.unmanaged => {
                     self.verdicts[at] = Verdict::Unmanaged;
                     continue;
                 }
-                _ if self.survey.is_ghost(at) => Refusal::Ghost,
-                (_, Some(&name)) if name.as_str() != object.topic_name => Refusal::Renamed(name.clone()),
-                (Err(error), _) => Refusal::BadName(error.to_string()),
+                _ if self.survey.is_ghost(at) => TopicFault::Ghost,
+                (_, Some(&name)) if name.as_str() != object.topic_name => TopicFault::Renamed(name.clone()),
+                (Err(error), _) => TopicFault::BadName(error.to_string()),
                 (Ok(name), _) => {
                     claims.entry(name).or_default().push(at);
                     continue;
                 }
             };
-            self.verdicts[at] = Verdict::Refused(object.fault.clone().map_or(refusal, Refusal::Unreadable));
+            self.verdicts[at] = Verdict::Refused(object.fault.clone().map_or(refusal, TopicFault::Unreadable));
         }
         for claimants in claims.values_mut() {
             claimants.sort_by_key(|&at| (objects[at].implicit, objects[at].created, &objects[at].origin.resource));
@@ -108,7 +108,7 @@ impl<'a> Plan<'a> {
     }
 
     /// Deals with the topics that no object takes care of. Returns those that it deletes.
-    fn part(&mut self, claims: &Claims) -> BTreeSet<TopicId> {
+    fn part(&mut self, claims: &Contenders) -> BTreeSet<TopicId> {
         let (objects, mut deleted, mut lost) = (&self.listing.objects, BTreeSet::new(), Vec::new());
         for topic in self.state.topics() {
             let claimants = claims.get(&topic.name).map_or(&[][..], Vec::as_slice);
@@ -201,9 +201,9 @@ impl<'a> Plan<'a> {
                 }
                 Some(owner) => {
                     let holder = objects[owner].origin.resource.clone();
-                    let conflict = Refusal::Duplicate { topic: name.clone(), holder };
+                    let conflict = TopicFault::Duplicate { topic: name.clone(), holder };
                     self.verdicts[at] =
-                        Verdict::Refused(objects[at].fault.clone().map_or(conflict, Refusal::Unreadable));
+                        Verdict::Refused(objects[at].fault.clone().map_or(conflict, TopicFault::Unreadable));
                 }
                 None => match self.create(&objects[at], name, new_id) {
                     Ok(()) => owner = Some(at),
@@ -247,14 +247,14 @@ impl<'a> Plan<'a> {
         let unchanged = own && object.origin.generation == topic.origin.generation;
         let suspect = topic.custody == Custody::Outdated || self.listing.is_behind(self.state.catalog());
         let outcome = if (went_back || (unchanged && suspect)) && object.config != topic.config {
-            Err(Refusal::Outdated)
+            Err(TopicFault::Outdated)
         } else {
             self.update(object, topic, self.is_newcomer(object, topic, adopts))
         };
         let was = if adopts { Custody::Managed } else { topic.custody };
         let custody = match &outcome {
             Ok(()) => Custody::Managed,
-            Err(Refusal::Outdated) => Custody::Outdated,
+            Err(TopicFault::Outdated) => Custody::Outdated,
             Err(_) if adopts || was != Custody::Managed => Custody::Adopting,
             Err(_) => Custody::Managed,
         };
@@ -295,24 +295,24 @@ impl<'a> Plan<'a> {
     }
 
     /// Checks what does not depend on the topic, and returns the number of partitions asked for.
-    fn check(&self, object: &TopicObject) -> Result<Option<u32>, Refusal> {
+    fn check(&self, object: &TopicObject) -> Result<Option<u32>, TopicFault> {
         if let Some(fault) = &object.fault {
-            return Err(Refusal::Unreadable(fault.clone()));
+            return Err(TopicFault::Unreadable(fault.clone()));
         }
         if let Some(other) = self.tombstone(object).filter(|topic| topic.name.as_str() != object.topic_name) {
-            return Err(Refusal::AdoptsOtherName(other.name.clone()));
+            return Err(TopicFault::AdoptsOtherName(other.name.clone()));
         }
         config::check(&object.config)?;
         let count = |asked: i64| {
             let count = u32::try_from(asked).ok();
-            count.filter(|count| (1..=Topic::MAX_PARTITIONS).contains(count)).ok_or(Refusal::BadCount(asked))
+            count.filter(|count| (1..=Topic::MAX_PARTITIONS).contains(count)).ok_or(TopicFault::BadCount(asked))
         };
         object.partitions.map(count).transpose()
     }
 
-    fn reserve(&mut self, more: u32) -> Result<(), Refusal> {
+    fn reserve(&mut self, more: u32) -> Result<(), TopicFault> {
         if self.partitions + u64::from(more) > self.rules.max_partitions.into() {
-            return Err(Refusal::OverLimit(self.rules.max_partitions));
+            return Err(TopicFault::OverLimit(self.rules.max_partitions));
         }
         self.partitions += u64::from(more);
         Ok(())
@@ -323,7 +323,7 @@ impl<'a> Plan<'a> {
         object: &TopicObject,
         name: &TopicName,
         new_id: &mut dyn FnMut() -> TopicId,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), TopicFault> {
         let partitions = self.check(object)?.unwrap_or(1);
         self.reserve(partitions)?;
         let (topic, config, origin) = (new_id(), object.config.clone(), Box::new(object.origin.clone()));
@@ -332,12 +332,12 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
-    fn update(&mut self, object: &TopicObject, topic: &Topic, is_newcomer: bool) -> Result<(), Refusal> {
+    fn update(&mut self, object: &TopicObject, topic: &Topic, is_newcomer: bool) -> Result<(), TopicFault> {
         let origin = || Box::new(object.origin.clone());
         let has = topic.partition_count();
         let asked = self.check(object)?.unwrap_or(has);
         if asked < has {
-            return Err(Refusal::Shrunk { has, asked });
+            return Err(TopicFault::Shrunk { has, asked });
         }
         if asked > has {
             self.reserve(asked - has)?;
@@ -353,9 +353,9 @@ impl<'a> Plan<'a> {
             let changes = keys.into_iter().map(change).filter(|change| change.old != change.new).collect();
             self.events.push(Event::TopicConfigured { topic: topic.id, changes, origin: origin() });
         }
-        let is_dropped = object.origin.principal.is_none() && retention::is_dropped(topic, &object.config);
+        let is_dropped = object.origin.principal.is_none() && grace::is_dropped(topic, &object.config);
         if is_newcomer || is_dropped {
-            let grace = retention::grace(topic, &object.config, self.now).map(Box::new);
+            let grace = grace::grace(topic, &object.config, self.now).map(Box::new);
             self.events.extend(grace.map(|grace| Event::RetentionDeferred { topic: topic.id, grace }));
         }
         self.relocate(object, topic.id, asked, Some(topic));

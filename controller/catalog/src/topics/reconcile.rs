@@ -16,7 +16,7 @@ use crate::topics::{self, KafkaTopic, Rules, TopicListing, Verdict, annotation};
 pub const CONFIG_FILE: &str = ".config.json";
 
 /// Gives each KafkaTopic its folders, its status and the annotation by which a copy of it would adopt its data.
-pub struct Topics {
+pub struct TopicReconciler {
     volume: Arc<dyn Volume>,
     layout: Layout,
     rules: Rules,
@@ -25,24 +25,24 @@ pub struct Topics {
 
 /// What is to be done to the KafkaTopics.
 #[derive(Default)]
-pub struct Changes {
+pub struct ResourceUpdates {
     /// As they should be.
     pub updated: Vec<KafkaTopic>,
     /// Tenure's own, whose topic a manifest has taken over.
     pub superseded: Vec<KafkaTopic>,
 }
 
-impl Topics {
+impl TopicReconciler {
     pub fn new(volume: Arc<dyn Volume>, layout: Layout, rules: Rules) -> Self {
         Self { volume, layout, rules, laid_out: BTreeMap::new() }
     }
 
     /// Takes every KafkaTopic. It blocks on the volume.
-    pub fn reconcile(&mut self, state: &ClusterState, resources: &[&KafkaTopic]) -> Changes {
+    pub fn reconcile(&mut self, state: &ClusterState, resources: &[&KafkaTopic]) -> ResourceUpdates {
         self.laid_out.retain(|id, _| state.topic(*id).is_some());
         let objects = resources.iter().map(|resource| resource.object()).collect();
         let verdicts = topics::verdicts(state, &TopicListing { objects, ..TopicListing::default() }, &self.rules);
-        let mut changes = Changes::default();
+        let mut changes = ResourceUpdates::default();
         for (&resource, verdict) in resources.iter().zip(verdicts) {
             if verdict == Verdict::Superseded {
                 changes.superseded.push(resource.clone());

@@ -17,11 +17,11 @@ pub(crate) enum Verdict {
     Unmanaged,
     /// Tenure made it for an admin request, and a manifest has the topic now. It is to be removed.
     Superseded,
-    Refused(Refusal),
+    Refused(TopicFault),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Refusal {
+pub(crate) enum TopicFault {
     #[error("{0}")]
     Unreadable(String),
     #[error("{0}")]
@@ -49,7 +49,7 @@ pub(crate) enum Refusal {
     Ghost,
 }
 
-impl Refusal {
+impl TopicFault {
     /// For a status condition.
     pub(crate) fn reason(&self) -> &'static str {
         match self {

@@ -98,14 +98,14 @@ pub struct Grants {
 }
 
 /// The bytes of whichever of the two files exist.
-pub(super) struct Stored {
+pub(super) struct FileBytes {
     pub(super) credentials: Option<Vec<u8>>,
     pub(super) acls: Option<Vec<u8>>,
     /// Whether someone has a turn at them, and may yet replace them with what it read long ago.
     pub(super) is_contested: bool,
 }
 
-impl Stored {
+impl FileBytes {
     pub(super) fn read(volume: &dyn Volume, layout: &Layout) -> Result<Self, LogError> {
         let folder = layout.cluster();
         let present = volume.names(&folder)?;

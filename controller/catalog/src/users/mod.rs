@@ -1,13 +1,13 @@
 //! KafkaUser resources, and the two files that brokers read in their place.
 //!
-//! [`UserSpec`] is what people write. A [`Reconciler`] turns a complete list of them, with passwords from
+//! [`UserSpec`] is what people write. A [`UserReconciler`] turns a complete list of them, with passwords from
 //! [`Secrets`], into [`files`]. Brokers read only those files, so logins need neither the operator nor the catalog.
 
 pub mod acl;
+mod credential;
 pub mod decoy;
 pub mod files;
 mod kafka_user;
-mod login;
 mod reconcile;
 mod recorded;
 pub mod scram;
@@ -17,7 +17,7 @@ mod status;
 mod unquoted;
 
 pub use kafka_user::KafkaUser;
-pub use reconcile::{Memory, Outcome, Reconciler};
+pub use reconcile::{Carryover, Outcome, UserReconciler};
 pub use recorded::recorded;
 pub(crate) use secrets::FileSecrets;
 pub use secrets::{PASSWORD_KEY, Secrets};

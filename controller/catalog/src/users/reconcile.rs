@@ -11,8 +11,8 @@ use serde::de::DeserializeOwned;
 use tenure_journal::volume::{Access, Volume};
 use tenure_journal::{Layout, LogError};
 
-use super::files::{self, Acls, Credential, Credentials, Grants, Identity, Stored};
-use super::login::{self, Derived};
+use super::credential::{self, Derived};
+use super::files::{self, Acls, Credential, Credentials, FileBytes, Grants, Identity};
 use super::scram::Verifier;
 use super::secrets::Secrets;
 use super::spec::{AuthenticationKind, UserSpec};
@@ -22,22 +22,22 @@ use crate::turn::Turn;
 pub type Outcome = Result<UserStatus, String>;
 
 /// Both methods take **every** KafkaUser, and give an outcome for each.
-pub struct Reconciler<'a> {
+pub struct UserReconciler<'a> {
     volume: &'a dyn Volume,
     layout: &'a Layout,
-    memory: &'a mut Memory,
+    memory: &'a mut Carryover,
 }
 
 /// What one process keeps from one pass to the next.
 #[derive(Default)]
-pub struct Memory {
+pub struct Carryover {
     derived: Derived,
     /// The files when they were last right. They stand in for one that is broken, so that no salt changes.
     credentials: Credentials,
     acls: Acls,
 }
 
-impl Memory {
+impl Carryover {
     /// The keys in this KafkaUser's spec that a newer password has ended. They are to be removed from it, or a backup
     /// of the resource would bring them back.
     pub fn ended_keys(&self, resource: &str) -> Option<&Verifier> {
@@ -46,14 +46,14 @@ impl Memory {
     }
 }
 
-impl<'a> Reconciler<'a> {
-    pub fn new(volume: &'a dyn Volume, layout: &'a Layout, memory: &'a mut Memory) -> Self {
+impl<'a> UserReconciler<'a> {
+    pub fn new(volume: &'a dyn Volume, layout: &'a Layout, memory: &'a mut Carryover) -> Self {
         Self { volume, layout, memory }
     }
 
     /// Changes nothing. It gives outcomes only if the files already agree with `users`, and nobody is about to write.
     pub fn check(&mut self, users: &[UserObject], secrets: &dyn Secrets) -> Result<Option<Vec<Outcome>>, LogError> {
-        let stored = Stored::read(self.volume, self.layout)?;
+        let stored = FileBytes::read(self.volume, self.layout)?;
         let secrets = Untouched { secrets, is_wanted: Cell::new(false) };
         let (credentials, acls, outcomes) = self.update(&stored, users, &secrets);
         let is_right = stored.credentials == Some(files::encode(&credentials))
@@ -79,7 +79,7 @@ impl<'a> Reconciler<'a> {
         users: &[UserObject],
         secrets: &dyn Secrets,
     ) -> Result<Vec<Outcome>, LogError> {
-        let stored = Stored::read(self.volume, self.layout)?;
+        let stored = FileBytes::read(self.volume, self.layout)?;
         let (credentials, acls, outcomes) = self.update(&stored, users, secrets);
         // ACLs go first. They say who exists, so a password is worth nothing without the denials that go with it.
         for (name, old, new) in [
@@ -99,7 +99,7 @@ impl<'a> Reconciler<'a> {
     /// and lifts no denial.
     fn update(
         &mut self,
-        stored: &Stored,
+        stored: &FileBytes,
         users: &[UserObject],
         secrets: &dyn Secrets,
     ) -> (Credentials, Acls, Vec<Outcome>) {
@@ -107,7 +107,7 @@ impl<'a> Reconciler<'a> {
         let mut acls = salvage(files::ACLS, stored.acls.as_deref(), &self.memory.acls);
         let had_certificates = acls.identities.iter().flatten().filter(|identity| identity.certificate);
         acls.deleted_subjects.extend(had_certificates.map(|identity| identity.user.clone()));
-        let mut histories = History::take_all(&mut credentials, &mut acls);
+        let mut histories = OnFile::take_all(&mut credentials, &mut acls);
 
         let listed: BTreeSet<&str> = users.iter().map(|user| user.name.as_str()).collect();
         self.memory.derived.0.retain(|resource, _| listed.contains(resource.as_str()));
@@ -131,8 +131,9 @@ impl<'a> Reconciler<'a> {
             }
 
             let derived = &mut self.memory.derived;
-            let login =
-                spec.clone().and_then(|spec| login::credential(object, spec, old.login.as_ref(), secrets, derived));
+            let login = spec
+                .clone()
+                .and_then(|spec| credential::credential(object, spec, old.login.as_ref(), secrets, derived));
             let rules = spec.clone().and_then(UserSpec::acls);
             let outcome = rules
                 .clone()
@@ -167,13 +168,13 @@ impl<'a> Reconciler<'a> {
 
 /// What the two files hold for one resource name.
 #[derive(Default)]
-struct History {
+struct OnFile {
     identity: Option<Identity>,
     grants: Option<Grants>,
     login: Option<Credential>,
 }
 
-impl History {
+impl OnFile {
     fn take_all(credentials: &mut Credentials, acls: &mut Acls) -> BTreeMap<String, Self> {
         let mut all = BTreeMap::<String, Self>::new();
         for identity in acls.identities.take().into_iter().flatten() {

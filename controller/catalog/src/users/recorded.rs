@@ -7,13 +7,13 @@ use tenure_journal::ids::WallTime;
 use tenure_journal::volume::Volume;
 use tenure_journal::{Layout, LogError};
 
-use super::files::{self, Acls, Credentials, SpecKeys, Stored};
+use super::files::{self, Acls, Credentials, FileBytes, SpecKeys};
 use super::spec::{Authentication, AuthenticationKind, UserSpec};
 use super::status::UserObject;
 
 /// Reconciling them changes no password and no right. A `uid` is empty if the files do not have it.
 pub fn recorded(volume: &dyn Volume, layout: &Layout) -> Result<Vec<UserObject>, LogError> {
-    let stored = Stored::read(volume, layout)?;
+    let stored = FileBytes::read(volume, layout)?;
     let acls: Acls = decode(layout, files::ACLS, stored.acls)?;
     let credentials: Credentials = decode(layout, files::CREDENTIALS, stored.credentials)?;
 

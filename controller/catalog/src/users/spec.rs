@@ -93,7 +93,7 @@ struct Authorization {
     #[serde(rename = "type", default)]
     kind: AuthorizationKind,
     #[serde(default)]
-    acls: Vec<Rule>,
+    acls: Vec<AclRule>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -106,7 +106,7 @@ enum AuthorizationKind {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(!deny_unknown_fields)]
-struct Rule {
+struct AclRule {
     /// The default is allow.
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     permission: Option<Permission>,
@@ -186,7 +186,7 @@ impl AuthenticationKind {
     }
 }
 
-impl Rule {
+impl AclRule {
     fn acl(&self, operation: Operation) -> Result<Acl, String> {
         let implied = if self.resource.kind == ResourceKind::Cluster { CLUSTER_NAME } else { "" };
         Acl {
@@ -262,13 +262,13 @@ impl UserSpec {
     /// Adds an ACL as a person would: to the rule that has the same resource and host, if there is one.
     pub fn grant(&mut self, acl: &Acl) {
         let rules = &mut self.authorization.get_or_insert_default().acls;
-        let alike = |rule: &Rule| rule.acl(acl.operation).as_ref() == Ok(acl);
+        let alike = |rule: &AclRule| rule.acl(acl.operation).as_ref() == Ok(acl);
         if rules.iter().any(|rule| alike(rule) && rule.operations().any(|operation| operation == acl.operation)) {
             return;
         }
         match rules.iter_mut().find(|rule| alike(rule)) {
             Some(rule) => rule.operations.push(acl.operation),
-            None => rules.push(Rule {
+            None => rules.push(AclRule {
                 permission: Some(acl.permission),
                 resource: RuleResource {
                     kind: acl.resource_type,

@@ -11,7 +11,7 @@ use kube::api::{Patch, PatchParams};
 use serde_json::json;
 use tenure_catalog::resource::is_object_name;
 
-use crate::connection::{Connection, describe};
+use crate::api_server::{ApiServer, describe};
 use crate::controller_lease;
 
 const RENEW: Duration = Duration::from_secs(2);
@@ -19,15 +19,15 @@ const DURATION: Duration = Duration::from_secs(6);
 
 /// A host name that, in lower case, can name a Lease.
 #[derive(Clone, Debug)]
-pub struct Host(String);
+pub struct HostName(String);
 
-impl Host {
+impl HostName {
     fn lease(&self) -> String {
         self.0.trim_end_matches('.').to_ascii_lowercase()
     }
 }
 
-impl FromStr for Host {
+impl FromStr for HostName {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -41,9 +41,9 @@ impl FromStr for Host {
 }
 
 /// Renews a host's Lease for ever. It blocks.
-pub fn keep(connection: &Connection, host: &Host) -> ! {
+pub fn keep(api_server: &ApiServer, host: &HostName) -> ! {
     let (name, host) = (&host.lease(), &host.0);
-    let api: Api<Lease> = Api::namespaced(connection.client.clone(), &connection.namespace);
+    let api: Api<Lease> = Api::namespaced(api_server.client.clone(), &api_server.namespace);
     let params = PatchParams::apply("tenure-lease-agent").force();
     let mut renewing = false;
     loop {
@@ -58,7 +58,7 @@ pub fn keep(connection: &Connection, host: &Host) -> ! {
                 "renewTime": MicroTime(jiff::Timestamp::now()),
             },
         }));
-        let renewed = connection.wait(RENEW, api.patch(name, &params, &lease));
+        let renewed = api_server.wait(RENEW, api.patch(name, &params, &lease));
         let renewed = renewed.and_then(|answer| answer.map_err(|error| describe(&error)));
         match &renewed {
             Ok(_) if renewing => {}

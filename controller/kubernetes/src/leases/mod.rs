@@ -3,5 +3,5 @@
 mod agent;
 mod observer;
 
-pub use agent::{Host, keep};
-pub use observer::{Change, observe};
+pub use agent::{HostName, keep};
+pub use observer::{LeaseEvent, observe};

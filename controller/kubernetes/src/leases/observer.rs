@@ -12,7 +12,7 @@ use kube::{Api, ResourceExt};
 use tenure_controller::lease::Observer;
 use tokio::time::Instant;
 
-use crate::connection::{Connection, describe, within};
+use crate::api_server::{ApiServer, describe, within};
 use crate::watch;
 
 /// An API server that is slower than this may be holding up renewals too.
@@ -21,7 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 /// What became of a Lease.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Change {
+pub enum LeaseEvent {
     Seen { holder: Option<String> },
     Expired { silence: Duration },
     Renewing,
@@ -29,7 +29,7 @@ pub enum Change {
     Deleted,
 }
 
-impl fmt::Display for Change {
+impl fmt::Display for LeaseEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let who = |holder: &Option<String>| holder.as_deref().unwrap_or("nobody").escape_debug().to_string();
         match self {
@@ -68,16 +68,16 @@ impl Tracked {
         self.observer = Observer::new(self.observer.seen().clone(), now);
     }
 
-    fn observe(&mut self, spec: LeaseSpec, now: Duration) -> Vec<Change> {
+    fn observe(&mut self, spec: LeaseSpec, now: Duration) -> Vec<LeaseEvent> {
         let (from, to) = (holder(self.observer.seen()), holder(&spec));
         let mut changes = Vec::new();
         if self.observer.observe(spec, now) {
             let revived = std::mem::take(&mut self.expired) && to.is_some();
-            changes.extend((from != to).then_some(Change::Holder { from, to }));
-            changes.extend(revived.then_some(Change::Renewing));
+            changes.extend((from != to).then_some(LeaseEvent::Holder { from, to }));
+            changes.extend(revived.then_some(LeaseEvent::Renewing));
         } else if self.is_due(now) {
             self.expired = true;
-            changes.push(Change::Expired { silence: now - self.observer.expires_at(Duration::ZERO) });
+            changes.push(LeaseEvent::Expired { silence: now - self.observer.expires_at(Duration::ZERO) });
         }
         changes
     }
@@ -98,11 +98,11 @@ async fn excuse_unconfirmed(api: &Api<Lease>, tracked: &mut BTreeMap<String, Tra
 
 /// Tells `report` of each change to a Lease in the namespace, until that fails. It blocks.
 pub fn observe<E>(
-    connection: &Connection,
-    mut report: impl FnMut(&str, Change) -> Result<(), E>,
+    api_server: &ApiServer,
+    mut report: impl FnMut(&str, LeaseEvent) -> Result<(), E>,
 ) -> Result<Infallible, E> {
-    connection.runtime.block_on(async {
-        let api: Api<Lease> = Api::namespaced(connection.client.clone(), &connection.namespace);
+    api_server.runtime.block_on(async {
+        let api: Api<Lease> = Api::namespaced(api_server.client.clone(), &api_server.namespace);
         let mut mirrored = watch::mirror(api.clone(), watcher::Config::default());
         let (start, mut tracked) = (Instant::now(), BTreeMap::<String, Tracked>::new());
         loop {
@@ -113,7 +113,7 @@ pub fn observe<E>(
                 continue;
             };
             for (name, _) in tracked.extract_if(.., |name, _| !mirror.objects.contains_key(name)) {
-                report(&name, Change::Deleted)?;
+                report(&name, LeaseEvent::Deleted)?;
             }
             let now = start.elapsed();
             if tracked.values().any(|known| known.is_due(now)) {
@@ -124,7 +124,7 @@ pub fn observe<E>(
                 match tracked.get_mut(name) {
                     Some(known) => known.observe(spec, now).into_iter().try_for_each(|change| report(name, change))?,
                     None => {
-                        report(name, Change::Seen { holder: holder(&spec) })?;
+                        report(name, LeaseEvent::Seen { holder: holder(&spec) })?;
                         tracked.insert(name.clone(), Tracked { observer: Observer::new(spec, now), expired: false });
                     }
                 }

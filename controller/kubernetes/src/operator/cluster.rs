@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tenure_catalog::resource::{API_VERSION, Metadata, Resource, is_object_name};
 
-use crate::connection::{answered, describe};
+use crate::api_server::{answered, describe};
 use crate::resources::{self, Kind, OPERATOR_MANAGER};
 
 /// What it makes is not watched, so this is how soon it comes back if deleted.
@@ -26,13 +26,13 @@ pub(crate) struct ClusterSpec {
     #[schemars(range(min = 1, max = 1000))]
     brokers: u16,
     #[schemars(length(max = 16))]
-    listeners: Vec<Listener>,
+    listeners: Vec<ListenerSpec>,
 }
 
 /// A TLS listener in the brokers' configuration.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Listener {
+struct ListenerSpec {
     #[schemars(regex(pattern = r"^[a-z]([-a-z0-9]{0,13}[a-z0-9])?$"))]
     name: String,
     /// The port that each broker listens on.
@@ -42,7 +42,7 @@ struct Listener {
     bootstrap_host: String,
     /// Each broker's host name, with {name} for its pod's name or {id} for its node id.
     broker_host: String,
-    issuer_ref: Issuer,
+    issuer_ref: IssuerRef,
     /// The Gateways that pass TLS through to the brokers.
     #[schemars(length(min = 1, max = 32))]
     parent_refs: Vec<Gateway>,
@@ -50,7 +50,7 @@ struct Listener {
 
 /// The cert-manager issuer of the brokers' certificate.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-struct Issuer {
+struct IssuerRef {
     name: String,
     /// The default is Issuer.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -82,18 +82,18 @@ type KafkaCluster = Resource<ClusterSpec, ClusterStatus>;
 type Specs = BTreeMap<String, Value>;
 
 #[derive(Default)]
-struct Wanted {
+struct Desired {
     services: Specs,
     certificates: Specs,
     routes: Specs,
 }
 
-fn secret_name(cluster: &str, listener: &Listener) -> String {
+fn secret_name(cluster: &str, listener: &ListenerSpec) -> String {
     format!("{cluster}-{}-tls", listener.name)
 }
 
-fn wanted(cluster: &str, spec: &ClusterSpec) -> Result<Wanted, String> {
-    let (mut wanted, mut taken) = (Wanted::default(), BTreeSet::new());
+fn wanted(cluster: &str, spec: &ClusterSpec) -> Result<Desired, String> {
+    let (mut wanted, mut taken) = (Desired::default(), BTreeSet::new());
     for listener in &spec.listeners {
         let all = json!({"app.kubernetes.io/instance": cluster, "app.kubernetes.io/component": "broker"});
         let brokers = (0..spec.brokers).map(|id| {
@@ -202,7 +202,7 @@ async fn expose(client: &Client, namespace: &str, cluster: &KafkaCluster) -> Res
 async fn reconcile(client: &Client, namespace: &str, object: &DynamicObject) -> Result<(), String> {
     let mut cluster: KafkaCluster = resources::parse(object)?;
     let outcome = expose(client, namespace, &cluster).await;
-    let secret = |listener: &Listener| (listener.name.clone(), secret_name(&cluster.metadata.name, listener));
+    let secret = |listener: &ListenerSpec| (listener.name.clone(), secret_name(&cluster.metadata.name, listener));
     cluster.status.detail.secrets = cluster.spec.listeners.iter().map(secret).collect();
     cluster.report(outcome.clone().map(|()| String::new()));
     resources::write_status(&Kind::Cluster.api(client, namespace), object, &cluster.status).await?;

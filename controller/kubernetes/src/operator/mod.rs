@@ -15,23 +15,23 @@ use tenure_journal::volume::Volume;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
-use crate::connection::Connection;
+use crate::api_server::ApiServer;
 
 pub(crate) use cluster::{ClusterSpec, ClusterStatus};
 
 /// Blocks until SIGTERM. Every write that it makes is atomic, so it has nothing to finish first.
-pub fn run(connection: &Connection, volume: Arc<dyn Volume>, layout: Layout, rules: Rules) -> io::Result<()> {
-    connection.runtime.block_on(async {
+pub fn run(api_server: &ApiServer, volume: Arc<dyn Volume>, layout: Layout, rules: Rules) -> io::Result<()> {
+    api_server.runtime.block_on(async {
         // The first process of a container ignores any signal that it has no handler for.
         let mut terminated = signal(SignalKind::terminate())?;
         let mut parts = JoinSet::new();
-        parts.spawn(cluster::run(connection.client.clone(), connection.namespace.clone()));
+        parts.spawn(cluster::run(api_server.client.clone(), api_server.namespace.clone()));
         parts.spawn_blocking({
-            let (connection, volume, layout) = (connection.clone(), volume.clone(), layout.clone());
-            move || users::run(&connection, &*volume, &layout)
+            let (api_server, volume, layout) = (api_server.clone(), volume.clone(), layout.clone());
+            move || users::run(&api_server, &*volume, &layout)
         });
-        let connection = connection.clone();
-        parts.spawn_blocking(move || topics::run(&connection, volume, layout, rules));
+        let api_server = api_server.clone();
+        parts.spawn_blocking(move || topics::run(&api_server, volume, layout, rules));
         tokio::select! {
             _ = terminated.recv() => Ok(()),
             _ = parts.join_next() => Err(io::Error::other("a part of the operator has stopped")),

@@ -8,14 +8,14 @@ use futures::{StreamExt, stream};
 use kube::api::{DeleteParams, DynamicObject, Patch, Preconditions};
 use kube::{Api, ResourceExt};
 use serde_json::json;
-use tenure_catalog::topics::reconcile::Topics;
+use tenure_catalog::topics::reconcile::TopicReconciler;
 use tenure_catalog::topics::{KafkaTopic, Rules, annotation};
 use tenure_journal::ids::FormatVersion;
 use tenure_journal::state::ClusterState;
 use tenure_journal::volume::Volume;
 use tenure_journal::{Layout, Tailer};
 
-use crate::connection::{Connection, answered, describe};
+use crate::api_server::{ApiServer, answered, describe};
 use crate::resources::{self, Kind, OPERATOR_MANAGER};
 use crate::topic_watch::{self, STRIMZI_FINALIZER};
 use crate::watch::Mirror;
@@ -26,10 +26,10 @@ const RETRY: Duration = Duration::from_secs(5);
 const WRITES_AT_ONCE: usize = 8;
 
 /// It blocks on the volume, so it has a thread of its own.
-pub(super) fn run(connection: &Connection, volume: Arc<dyn Volume>, layout: Layout, rules: Rules) {
-    let mut mirrored = Kind::Topic.mirror(&connection.client, &connection.namespace);
+pub(super) fn run(api_server: &ApiServer, volume: Arc<dyn Volume>, layout: Layout, rules: Rules) {
+    let mut mirrored = Kind::Topic.mirror(&api_server.client, &api_server.namespace);
     let mut tailer = Tailer::open(volume.clone(), &layout.folders());
-    let mut topics = Topics::new(volume, layout, rules);
+    let mut topics = TopicReconciler::new(volume, layout, rules);
     let mut last = None;
     loop {
         let outcome = tailer.poll(|_, _| {}).map_err(|error| error.to_string()).and_then(|()| {
@@ -44,7 +44,7 @@ pub(super) fn run(connection: &Connection, volume: Arc<dyn Volume>, layout: Layo
             }
             last = Some((state.head().sequence, Instant::now()));
             let mirror = mirrored.borrow_and_update().clone().filter(|mirror| mirror.is_live);
-            mirror.map_or(Ok(()), |mirror| reconcile(connection, &mut topics, state, &mirror))
+            mirror.map_or(Ok(()), |mirror| reconcile(api_server, &mut topics, state, &mirror))
         });
         if let Err(problem) = &outcome {
             tracing::warn!("cannot reconcile KafkaTopics: {problem}");
@@ -54,23 +54,23 @@ pub(super) fn run(connection: &Connection, volume: Arc<dyn Volume>, layout: Layo
 }
 
 fn reconcile(
-    connection: &Connection,
-    topics: &mut Topics,
+    api_server: &ApiServer,
+    topics: &mut TopicReconciler,
     state: &ClusterState,
     mirror: &Mirror<DynamicObject>,
 ) -> Result<(), String> {
-    let api = Kind::Topic.api(&connection.client, &connection.namespace);
+    let api = Kind::Topic.api(&api_server.client, &api_server.namespace);
     let changes = topics.reconcile(state, &topic_watch::topics(mirror).iter().collect::<Vec<_>>());
     let writes =
         changes.updated.iter().filter_map(|topic| Some(write(&api, mirror.objects.get(&topic.metadata.name)?, topic)));
     // Every write is tried, whichever fail.
     let mut outcomes: Vec<_> =
-        connection.runtime.block_on(stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).collect());
+        api_server.runtime.block_on(stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).collect());
     for object in changes.superseded.iter().filter_map(|topic| mirror.objects.get(&topic.metadata.name)) {
-        outcomes.push(connection.runtime.block_on(remove(&api, object)));
+        outcomes.push(api_server.runtime.block_on(remove(&api, object)));
     }
     for object in mirror.objects.values().filter(|object| object.metadata.deletion_timestamp.is_some()) {
-        outcomes.push(connection.runtime.block_on(let_go(&api, object)));
+        outcomes.push(api_server.runtime.block_on(let_go(&api, object)));
     }
     outcomes.into_iter().collect()
 }

@@ -14,13 +14,13 @@ use kube::{Api, Resource, ResourceExt};
 use serde_json::json;
 use tenure_catalog::resource::{GROUP, is_object_name};
 use tenure_catalog::users::{
-    KafkaUser, Memory, Outcome, PASSWORD_KEY, Reconciler, Secrets, UserObject, UserSpec, UserStatus,
+    Carryover, KafkaUser, Outcome, PASSWORD_KEY, Secrets, UserObject, UserReconciler, UserSpec, UserStatus,
 };
 use tenure_journal::Layout;
 use tenure_journal::volume::Volume;
 
+use crate::api_server::{ApiServer, answered, describe};
 use crate::catalog;
-use crate::connection::{Connection, answered, describe};
 use crate::resources::{self, Kind, OPERATOR_MANAGER};
 use crate::watch;
 
@@ -37,17 +37,17 @@ const NOT_HELMS: &str = "type!=helm.sh/release.v1";
 type ByName<K> = BTreeMap<String, Arc<K>>;
 
 /// It blocks on the volume, so it has a thread of its own.
-pub(super) fn run(connection: &Connection, volume: &dyn Volume, layout: &Layout) {
+pub(super) fn run(api_server: &ApiServer, volume: &dyn Volume, layout: &Layout) {
     let operator = Operator {
-        connection,
+        api_server,
         volume,
         layout,
-        users: Kind::User.api(&connection.client, &connection.namespace),
-        secrets: Api::namespaced(connection.client.clone(), &connection.namespace),
+        users: Kind::User.api(&api_server.client, &api_server.namespace),
+        secrets: Api::namespaced(api_server.client.clone(), &api_server.namespace),
     };
-    let mut users = Kind::User.mirror(&connection.client, &connection.namespace);
+    let mut users = Kind::User.mirror(&api_server.client, &api_server.namespace);
     let mut secrets = watch::mirror(operator.secrets.clone(), watcher::Config::default().fields(NOT_HELMS));
-    let mut memory = Memory::default();
+    let mut memory = Carryover::default();
     let mut due = Instant::now();
     loop {
         thread::sleep(POLL);
@@ -72,7 +72,7 @@ pub(super) fn run(connection: &Connection, volume: &dyn Volume, layout: &Layout)
 }
 
 struct Operator<'a> {
-    connection: &'a Connection,
+    api_server: &'a ApiServer,
     volume: &'a dyn Volume,
     layout: &'a Layout,
     users: Api<DynamicObject>,
@@ -89,8 +89,8 @@ struct Snapshot<'a> {
 
 impl Operator<'_> {
     /// A watch can be silent for long after its node was cut off, so nothing is written from what it shows.
-    fn reconcile(&self, memory: &mut Memory, watched: Option<Snapshot<'_>>) -> Result<(), String> {
-        let mut reconciler = Reconciler::new(self.volume, self.layout, memory);
+    fn reconcile(&self, memory: &mut Carryover, watched: Option<Snapshot<'_>>) -> Result<(), String> {
+        let mut reconciler = UserReconciler::new(self.volume, self.layout, memory);
         if let Some(watched) = watched
             && let Some(outcomes) = reconciler.check(&watched.objects(), &watched).map_err(|error| error.to_string())?
         {
@@ -110,12 +110,12 @@ impl Operator<'_> {
         let secrets = self.call(self.secrets.list(&ListParams::default().fields(NOT_HELMS)));
         let secrets = secrets.map_err(|why| format!("cannot list Secrets: {why}"));
         let users = self.call(self.users.list(&ListParams::default()))?;
-        self.connection.wait(PATIENCE, Kind::User.is_defined(self.connection.client.clone()))??;
+        self.api_server.wait(PATIENCE, Kind::User.is_defined(self.api_server.client.clone()))??;
         let secrets = secrets.map(|secrets| RefCell::new(by_name(secrets.items)));
         Ok(Snapshot { operator: self, users: by_name(users.items), secrets })
     }
 
-    fn report(&self, snapshot: &Snapshot<'_>, outcomes: Vec<Outcome>, memory: &Memory) -> Result<(), String> {
+    fn report(&self, snapshot: &Snapshot<'_>, outcomes: Vec<Outcome>, memory: &Carryover) -> Result<(), String> {
         let writes = snapshot.users.iter().zip(outcomes).map(|((name, object), outcome)| async move {
             let has_ended_keys = outcome.is_ok() && memory.ended_keys(name).is_some();
             // The spec may be the very thing that cannot be read.
@@ -126,7 +126,7 @@ impl Operator<'_> {
             if has_ended_keys { self.remove_keys(object).await } else { Ok(()) }
         });
         let written: Vec<_> =
-            self.connection.runtime.block_on(stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).collect());
+            self.api_server.runtime.block_on(stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).collect());
         written.into_iter().collect()
     }
 
@@ -141,7 +141,7 @@ impl Operator<'_> {
     }
 
     fn call<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, String> {
-        self.connection.wait(PATIENCE, request)?.map_err(|error| describe(&error))
+        self.api_server.wait(PATIENCE, request)?.map_err(|error| describe(&error))
     }
 }
 

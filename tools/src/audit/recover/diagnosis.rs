@@ -19,7 +19,7 @@ use super::Options;
 use super::repair::{Repair, Replacement};
 use crate::audit::history::{END, Pass, START, progress};
 use crate::audit::names::topic_of;
-use crate::audit::{Failure, History, Outcome, Volumes, logs};
+use crate::audit::{CommandError, History, Outcome, Volumes, inventory};
 
 /// Anyone can edit `assignment.json`, so its version is believed only this far beyond the journal's.
 const SEQUENCES_BELIEVED: u64 = 1_000_000;
@@ -110,7 +110,8 @@ impl Diagnosis {
     /// Kafka and Kubernetes both keep an epoch in a signed 32-bit number.
     pub(super) fn raised(&self, epoch: u32) -> Outcome<u32> {
         let raised = epoch.checked_add(self.margin).filter(|raised| i32::try_from(*raised).is_ok());
-        raised.ok_or_else(|| Failure::Finding(format!("epoch {epoch} is too high to be raised by {}", self.margin)))
+        raised
+            .ok_or_else(|| CommandError::Finding(format!("epoch {epoch} is too high to be raised by {}", self.margin)))
     }
 
     pub(super) fn losses(&self) -> impl Iterator<Item = (&str, &Loss)> {
@@ -263,7 +264,7 @@ impl Diagnosis {
         for (log, label, folder) in progress(folders.len(), true).wrap_iter(folders.into_iter()) {
             let site = volumes.locate(history.volume, layout, state, log, folder);
             let source = Replacement::of(&site.folder).source();
-            let facts = logs::examine(&site.volume, log, &source)?;
+            let facts = inventory::examine(&site.volume, log, &source)?;
             let is_going =
                 matches!(log, LogId::Partition(id) if state.topic(id.topic).is_some_and(|topic| topic.purging));
             let short = facts.short_of(&source, state.leadership(log).and_then(|led| led.opened));

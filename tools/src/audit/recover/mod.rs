@@ -28,7 +28,7 @@ use self::diagnosis::Diagnosis;
 pub(super) use self::repair::Replacement;
 use super::wording::Tone;
 use super::words::{count, list};
-use super::{Failure, History, Outcome, Output, Volumes};
+use super::{CommandError, History, Outcome, Output, Volumes};
 
 /// The writer of a recovery's segment. No broker has this node id in practice.
 const WRITER: &str = "recover-2147483647";
@@ -55,13 +55,18 @@ pub(crate) fn run(data: &Path, options: &Options, out: &mut Output) -> Outcome {
     let layout = Layout::new(data);
     if Replacement::of(&layout.journal()).was_interrupted() {
         if !options.yes {
-            return Err(Failure::Finding("a recovery was interrupted. Start no broker; finish it with --yes".into()));
+            return Err(CommandError::Finding(
+                "a recovery was interrupted. Start no broker; finish it with --yes".into(),
+            ));
         }
         Replacement::of(&layout.journal()).finish()?;
     }
     let history = History::open(data)?;
     if history.layout.is_none() {
-        return Err(Failure::Usage(format!("{} is not a whole volume: it has no __cluster/journal", data.display())));
+        return Err(CommandError::Usage(format!(
+            "{} is not a whole volume: it has no __cluster/journal",
+            data.display()
+        )));
     }
     let diagnosis = Diagnosis::make(&history, &layout, options)?;
     let stamp = WallTime::now().timestamp().strftime("%Y%m%dT%H%M%S%.3fZ").to_string();
@@ -74,7 +79,7 @@ pub(crate) fn run(data: &Path, options: &Options, out: &mut Output) -> Outcome {
     let applied = needed && options.yes;
     if applied {
         let volume: Arc<dyn Volume> = Arc::new(history.volume);
-        let name = WRITER.parse().map_err(|error| Failure::Finding(format!("{error}")))?;
+        let name = WRITER.parse().map_err(|error| CommandError::Finding(format!("{error}")))?;
         let me = Caller { name, incarnation: Incarnation(volume.random_id()) };
         if !options.assume_stopped {
             stopped::require(&volume, &layout, &me, &diagnosis.addresses)?;
@@ -107,7 +112,7 @@ pub(crate) fn run(data: &Path, options: &Options, out: &mut Output) -> Outcome {
         (_, true, false) => out.say("Nothing has been changed. Stop every broker, then run this again with --yes."),
         (_, false, _) => {}
     }
-    if needed && !applied { Err(Failure::Told) } else { Ok(()) }
+    if needed && !applied { Err(CommandError::Told) } else { Ok(()) }
 }
 
 fn describe(diagnosis: &Diagnosis, needed: bool, kept: &Path, out: &mut Output) {

@@ -12,7 +12,7 @@ use tenure_journal::{During, LogError};
 use tenure_storage::partition::{rebuild, salvage};
 
 use super::diagnosis::Loss;
-use crate::audit::logs::Site;
+use crate::audit::inventory::Site;
 use crate::audit::words::{count, list};
 
 /// The folder that is to replace a log's. Its name says whether it is complete.

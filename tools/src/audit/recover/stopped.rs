@@ -12,7 +12,7 @@ use tenure_journal::ids::BrokerName;
 use tenure_journal::volume::Volume;
 use tenure_journal::{During, Layout};
 
-use crate::audit::{Failure, Outcome};
+use crate::audit::{CommandError, Outcome};
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(1);
 /// A miss of a new file may be a cache's, so a broker is asked this often, this far apart.
@@ -30,7 +30,7 @@ pub(super) fn require(
     };
     for (name, address) in addresses.iter().filter(|(_, address)| answers(address)) {
         if !serves_the_original(volume, layout, me, address)? {
-            return Err(Failure::Finding(format!(
+            return Err(CommandError::Finding(format!(
                 "{name} seems to be running, since {address} answers, so nothing was changed. Stop every broker; if \
                  that address is no longer this cluster's, add --assume-stopped"
             )));

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use self::summary::Summary;
 use self::timeline::Timeline;
-use super::{Failure, History, Outcome, Output, Point};
+use super::{CommandError, History, Outcome, Output, Point};
 
 #[derive(Template)]
 #[template(path = "page.html")]
@@ -25,7 +25,9 @@ struct Page<'a> {
 pub(crate) fn write(history: &History, [since, until]: [Option<&Point>; 2], file: &Path, out: &mut Output) -> Outcome {
     let folder = std::path::absolute(file).ok().and_then(|file| file.parent()?.canonicalize().ok());
     if folder.is_some() && folder == history.folders.journal.canonicalize().ok() {
-        return Err(Failure::Usage("the page must not go into the journal's folder; choose another with -o".into()));
+        return Err(CommandError::Usage(
+            "the page must not go into the journal's folder; choose another with -o".into(),
+        ));
     }
     if let Some(Point::Sequence(_)) = since {
         // A page that starts after the journal's end would say that nothing went wrong.
@@ -35,7 +37,7 @@ pub(crate) fn write(history: &History, [since, until]: [Option<&Point>; 2], file
     let damage = history.stop().or_else(|| history.check().err().map(|error| error.to_string()));
     let summary = Summary::of(&timeline, damage, &out.zone);
     let unwritable =
-        |error: &dyn std::error::Error| Failure::Usage(format!("cannot write {}: {error}", file.display()));
+        |error: &dyn std::error::Error| CommandError::Usage(format!("cannot write {}: {error}", file.display()));
     let data = serde_json::to_string(&timeline).map_err(|error| unwritable(&error))?.replace('<', "\\u003c");
     let page = Page { summary: &summary, data, style: include_str!("page.css"), script: include_str!("page.js") };
     let html = page.render().map_err(|error| unwritable(&error))?;

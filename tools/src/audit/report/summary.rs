@@ -6,7 +6,7 @@ use serde::Serialize;
 use tenure_journal::ids::WallTime;
 use tenure_journal::state::Head;
 
-use super::timeline::{Kind, Tenure, Timeline};
+use super::timeline::{IncidentKind, Tenure, Timeline};
 use crate::audit::wording::Tone;
 use crate::audit::words::{count, duration, list, number, plain};
 use crate::audit::zone::Zone;
@@ -18,7 +18,7 @@ pub(super) struct Summary {
     pub(super) period: String,
     pub(super) sentences: Vec<String>,
     pub(super) figures: Vec<Figure>,
-    pub(super) incidents: Vec<Item>,
+    pub(super) incidents: Vec<Highlight>,
     pub(super) damage: Option<String>,
     pub(super) head: Head,
 }
@@ -30,7 +30,7 @@ pub(super) struct Figure {
 }
 
 #[derive(Serialize)]
-pub(super) struct Item {
+pub(super) struct Highlight {
     pub(super) time: String,
     pub(super) subject: String,
     pub(super) text: String,
@@ -95,7 +95,8 @@ impl Summary {
         let last = || partitions().filter_map(|(_, (_, tenures))| tenures.last()).filter(|last| last.broker.is_some());
         let unserved = last().filter(|last| last.opened.is_none() || last.stranded.is_some()).count();
         let of_kind = |kind| timeline.incidents.iter().filter(|incident| incident.kind == kind).count();
-        let [deaths, drains, elections] = [Kind::Death, Kind::Drain, Kind::Election].map(of_kind);
+        let [deaths, drains, elections] =
+            [IncidentKind::Death, IncidentKind::Drain, IncidentKind::Election].map(of_kind);
         let rejected = timeline.decisions.iter().filter(|decision| decision.rejected).count();
 
         let happened =
@@ -135,7 +136,7 @@ impl Summary {
         if skipped > 0 {
             sentences.push(format!("The list below leaves out the first {}.", count(skipped, "incident")));
         }
-        let incidents = timeline.incidents.iter().zip(effects).skip(skipped).map(|(incident, effect)| Item {
+        let incidents = timeline.incidents.iter().zip(effects).skip(skipped).map(|(incident, effect)| Highlight {
             time: if one_day { zone.clock(incident.line.time) } else { zone.full(incident.line.time) },
             subject: incident.line.subject.clone(),
             text: plain(&incident.line.text),

@@ -10,9 +10,9 @@ use tenure_journal::fenced::{Claimant, Header, check_end, segment_path};
 use tenure_journal::ids::{ChainHash, SegmentNumber, Sequence};
 use tenure_journal::state::{ClusterState, Head};
 use tenure_journal::volume::Volume;
-use tenure_journal::{Entry, LogError, Place, Refusal, snapshot};
+use tenure_journal::{Entry, LogError, Place, Staleness, snapshot};
 
-use super::Verdict;
+use super::Observations;
 use super::volume::Logs;
 use crate::audit::History;
 use crate::audit::history::{END, Pass, START};
@@ -20,7 +20,7 @@ use crate::audit::rejected::refusal;
 use crate::audit::words::count;
 
 /// The `assignment.json` that was found.
-struct Published<'a> {
+struct FoundAssignment<'a> {
     path: &'a Path,
     version: Sequence,
     bytes: Vec<u8>,
@@ -28,16 +28,21 @@ struct Published<'a> {
 
 struct Check<'a> {
     history: &'a History,
-    verdict: &'a mut Verdict,
+    verdict: &'a mut Observations,
     /// Each is taken out once it has been compared.
     snapshots: BTreeSet<SegmentNumber>,
-    published: Option<Published<'a>>,
+    published: Option<FoundAssignment<'a>>,
     writer: Option<Claimant>,
     segments: u64,
     events: u64,
 }
 
-pub(super) fn check(history: &History, expected: Option<ChainHash>, logs: &mut Logs, verdict: &mut Verdict) -> Head {
+pub(super) fn check(
+    history: &History,
+    expected: Option<ChainHash>,
+    logs: &mut Logs,
+    verdict: &mut Observations,
+) -> Head {
     let published = history.assignment.as_deref().and_then(|path| read_published(history, path, verdict));
     let listed = snapshot::numbers(&history.volume, &history.folders);
     let snapshots =
@@ -85,10 +90,12 @@ pub(super) fn check(history: &History, expected: Option<ChainHash>, logs: &mut L
     head
 }
 
-fn read_published<'a>(history: &History, path: &'a Path, verdict: &mut Verdict) -> Option<Published<'a>> {
+fn read_published<'a>(history: &History, path: &'a Path, verdict: &mut Observations) -> Option<FoundAssignment<'a>> {
     let volume: &dyn Volume = &history.volume;
     match volume.read(path).map(|bytes| (serde_json::from_slice::<Assignment>(&bytes), bytes)) {
-        Ok((Ok(assignment), bytes)) => return Some(Published { path, version: assignment.assignment_version, bytes }),
+        Ok((Ok(assignment), bytes)) => {
+            return Some(FoundAssignment { path, version: assignment.assignment_version, bytes });
+        }
         Ok((Err(error), _)) => {
             verdict.findings.add("assignment", Some((path, 0)), format!("{} does not parse: {error}", path.display()));
         }
@@ -110,7 +117,7 @@ fn located(at: Place<'_>) -> String {
 
 impl Check<'_> {
     fn entry(&mut self, entry: Entry<'_>, state: &ClusterState) {
-        let Verdict { findings, notes, .. } = &mut *self.verdict;
+        let Observations { findings, notes, .. } = &mut *self.verdict;
         match entry {
             Entry::Segment(header) => self.segment(header, state),
             Entry::Decision { decision, .. } => self.decision(decision, state),
@@ -121,7 +128,7 @@ impl Check<'_> {
                 let message =
                     format!("{name} wrote its own #{sequence} at controller epoch {epoch}, {how} ({})", located(at));
                 // The fence accounts for a write past the cut. Nothing accounts for a stale one before it.
-                let items = if why == Refusal::PastTheCut { notes } else { findings };
+                let items = if why == Staleness::PastTheCut { notes } else { findings };
                 items.add("rejected", Some((at.path, at.position)), message);
             }
             Entry::Fenced { len, writer, at } => {
@@ -186,7 +193,7 @@ impl Check<'_> {
 
     fn compare_published(&mut self, state: &ClusterState) {
         let due = self.published.take_if(|published| published.version == state.head().sequence);
-        let Some(Published { path, version, bytes }) = due else { return };
+        let Some(FoundAssignment { path, version, bytes }) = due else { return };
         let replayed = Assignment::of(state).to_json();
         self.verdict.checked.insert(0, ("assignment.json", format!("version {version}")));
         if bytes != replayed.as_bytes() {
@@ -199,7 +206,7 @@ impl Check<'_> {
     /// What derives from decisions that the journal does not have shows that it was once longer.
     fn beyond_the_end(&mut self, head: Head) {
         let last = head.sequence;
-        if let Some(Published { path, version, .. }) = self.published.take() {
+        if let Some(FoundAssignment { path, version, .. }) = self.published.take() {
             let message = format!("{} has version {version}, and the journal ends at #{last}", path.display());
             self.verdict.findings.add("aheadOfJournal", Some((path, 0)), message);
         }

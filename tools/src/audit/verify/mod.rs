@@ -13,13 +13,13 @@ use tenure_journal::ids::ChainHash;
 use self::volume::Logs;
 use super::wording::Tone;
 use super::words::{count, number};
-use super::{Failure, History, Outcome, Output, Volumes};
+use super::{CommandError, History, Outcome, Output, Volumes};
 
 /// Findings and notes beyond this many of each are only counted.
 const KEPT: usize = 1000;
 
 #[derive(Serialize)]
-struct Item {
+struct Observation {
     kind: &'static str,
     message: String,
     file: Option<String>,
@@ -28,7 +28,7 @@ struct Item {
 
 #[derive(Default)]
 struct Items {
-    kept: Vec<Item>,
+    kept: Vec<Observation>,
     total: usize,
 }
 
@@ -37,7 +37,7 @@ impl Items {
         self.total += 1;
         if self.total <= KEPT {
             let (file, position) = place.map(|(file, position)| (file.display().to_string(), position)).unzip();
-            self.kept.push(Item { kind, message, file, position });
+            self.kept.push(Observation { kind, message, file, position });
         }
     }
 
@@ -60,7 +60,7 @@ impl Items {
 }
 
 #[derive(Default)]
-struct Verdict {
+struct Observations {
     /// Damage and broken invariants.
     findings: Items,
     /// The design at work: fenced bytes and torn tails.
@@ -70,11 +70,11 @@ struct Verdict {
 }
 
 pub(crate) fn print(history: &History, volumes: &Volumes, expected: Option<ChainHash>, out: &mut Output) -> Outcome {
-    let mut verdict = Verdict::default();
+    let mut verdict = Observations::default();
     // On a live volume everything that is compared with the journal is read first, so that the journal is the newer.
     let mut logs = Logs::read(history, volumes, &mut verdict);
     let head = journal::check(history, expected, &mut logs, &mut verdict);
-    let Verdict { findings, notes, checked } = verdict;
+    let Observations { findings, notes, checked } = verdict;
 
     if out.json {
         out.json_line(&json!({
@@ -104,5 +104,5 @@ pub(crate) fn print(history: &History, volumes: &Volumes, expected: Option<Chain
             out.say("write to it. For that, give --expect-hash a hash that a controller logged elsewhere.");
         }
     }
-    if findings.total == 0 { Ok(()) } else { Err(Failure::Told) }
+    if findings.total == 0 { Ok(()) } else { Err(CommandError::Told) }
 }

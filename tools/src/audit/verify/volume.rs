@@ -9,9 +9,9 @@ use tenure_journal::fenced::Claimant;
 use tenure_journal::ids::{LogEpoch, LogId, Offset, Sequence};
 use tenure_journal::state::ClusterState;
 
-use super::Verdict;
+use super::Observations;
 use crate::audit::history::{END, progress};
-use crate::audit::logs::{self, SegmentFacts};
+use crate::audit::inventory::{self, SegmentFacts};
 use crate::audit::names::Names;
 use crate::audit::words::count;
 use crate::audit::{History, Volumes};
@@ -30,7 +30,7 @@ pub(super) struct Logs {
 }
 
 impl Logs {
-    pub(super) fn read(history: &History, volumes: &Volumes, verdict: &mut Verdict) -> Self {
+    pub(super) fn read(history: &History, volumes: &Volumes, verdict: &mut Observations) -> Self {
         let mut writers = Self::default();
         let Some(layout) = &history.layout else {
             verdict.checked.push(("partitions", "none: that needs the whole volume".into()));
@@ -39,11 +39,11 @@ impl Logs {
         let state = history.state_at(END);
         history.take_stop();
         writers.read_at = state.head().sequence;
-        let folders = logs::folders(layout, &state);
+        let folders = inventory::folders(layout, &state);
         let (progress, mut counts) = (progress(folders.len(), true), [[0_usize; 2]; 2]);
         for (log, folder) in progress.wrap_iter(folders.into_iter()) {
             let site = volumes.locate(history.volume, layout, &state, log, folder);
-            let facts = logs::examine(&site.volume, log, &site.folder);
+            let facts = inventory::examine(&site.volume, log, &site.folder);
             let opened = state.leadership(log).and_then(|led| led.opened).filter(|_| facts.is_ok());
             let mut facts = facts.inspect_err(|error| verdict.findings.add_error(error)).unwrap_or_default();
             let mut missing = Vec::from_iter(facts.short_of(&site.folder, opened));
@@ -72,7 +72,7 @@ impl Logs {
         writers
     }
 
-    fn add(&mut self, log: LogId, label: &str, segment: SegmentFacts, verdict: &mut Verdict) {
+    fn add(&mut self, log: LogId, label: &str, segment: SegmentFacts, verdict: &mut Observations) {
         let SegmentFacts { path, writer, fenced_bytes, torn_bytes, .. } = segment;
         let (who, file) = (format!("{} (leader epoch {})", writer.name, writer.epoch), path.display());
         if fenced_bytes > 0 {
@@ -94,7 +94,7 @@ impl Logs {
         }
     }
 
-    pub(super) fn account_for(&mut self, decision: &Decision, state: &ClusterState, verdict: &mut Verdict) {
+    pub(super) fn account_for(&mut self, decision: &Decision, state: &ClusterState, verdict: &mut Observations) {
         let mut names = None;
         for event in &decision.events {
             match *event {
@@ -139,7 +139,7 @@ impl Logs {
     }
 
     /// A partition whose offsets show the same loss is left to [`Self::unaccounted`], if that is to run.
-    pub(super) fn report_missing(&mut self, is_journal_whole: bool, verdict: &mut Verdict) {
+    pub(super) fn report_missing(&mut self, is_journal_whole: bool, verdict: &mut Observations) {
         for (log, damage) in std::mem::take(&mut self.missing) {
             if !is_journal_whole || !self.shortened.contains_key(&log) {
                 damage.into_iter().for_each(|damage| verdict.findings.add_error(&damage.into()));
@@ -147,7 +147,7 @@ impl Logs {
         }
     }
 
-    pub(super) fn unaccounted(&mut self, verdict: &mut Verdict) {
+    pub(super) fn unaccounted(&mut self, verdict: &mut Observations) {
         for message in std::mem::take(&mut self.shortened).into_values() {
             verdict.findings.add(
                 "behindJournal",

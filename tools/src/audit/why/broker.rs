@@ -32,7 +32,7 @@ struct Term {
 
 /// What the journal says about the broker itself.
 #[derive(Default)]
-struct Record {
+struct Career {
     known: BTreeSet<String>,
     terms: Vec<Term>,
     changes: Vec<Sequence>,
@@ -41,7 +41,7 @@ struct Record {
     health: Option<(WallTime, String)>,
 }
 
-impl Record {
+impl Career {
     fn read(history: &History, name: &BrokerName, point: Sequence, with_views: bool) -> Self {
         let mut record = Self::default();
         let pass = Pass { only: Some(&|event| log_of(event).is_none()), ..Pass::over(START..=point) };
@@ -81,7 +81,7 @@ impl Record {
 
 pub(crate) fn broker(history: &History, name: &BrokerName, question: &Question<'_>, out: &mut Output) -> Outcome {
     let point = history.until(question.at, out)?;
-    let record = Record::read(history, name, point, out.json);
+    let record = Career::read(history, name, point, out.json);
     if !record.known.contains(name.as_str()) {
         return Err(no_such("broker", name.as_str(), &record.known));
     }
@@ -142,7 +142,7 @@ pub(crate) fn broker(history: &History, name: &BrokerName, question: &Question<'
     Ok(())
 }
 
-fn tell(record: &Record, lines: &[Line], skipped: usize, out: &mut Output) {
+fn tell(record: &Career, lines: &[Line], skipped: usize, out: &mut Output) {
     out.say("");
     out.story(String::new(), lines);
     if skipped > 0 || lines.len() >= LINES_TOLD {

@@ -10,12 +10,12 @@ use tenure_journal::state::Service;
 use tenure_storage::partition::{Depth, Inspection, Leftover, inspect};
 
 pub(crate) use self::broker::broker;
-use self::tenures::{Standing, Subject, Tenure, Tenures};
+use self::tenures::{Asked, Situation, Tenure, Tenures};
 use super::history::END;
 use super::names::{PartitionName, no_such};
 use super::wording::{self, Tone};
 use super::words::{count, duration};
-use super::{Failure, History, Outcome, Output, Point, json};
+use super::{CommandError, History, Outcome, Output, Point, json};
 
 /// The earlier tenures that the table shows.
 const EARLIER_LISTED: usize = 10;
@@ -27,15 +27,16 @@ pub(crate) struct Question<'a> {
 }
 
 pub(crate) fn partition(history: &History, name: &str, question: &Question<'_>, out: &mut Output) -> Outcome {
-    let name: PartitionName = name.parse().map_err(|problem| Failure::Usage(format!("{name}: {problem}")))?;
-    let answer = Answer::find(history, Subject::Partition(&name), name.to_string(), question, out)?;
+    let name: PartitionName = name.parse().map_err(|problem| CommandError::Usage(format!("{name}: {problem}")))?;
+    let answer = Explanation::find(history, Asked::Partition(&name), name.to_string(), question, out)?;
     answer.print(json!({"topic": name.topic, "partition": name.index}), question.all, out);
     Ok(())
 }
 
 pub(crate) fn group(history: &History, group: &str, question: &Question<'_>, out: &mut Output) -> Outcome {
     let slot = SlotId::of_group(group);
-    let answer = Answer::find(history, Subject::Group(group), format!("Group {group} (slot {slot})"), question, out)?;
+    let answer =
+        Explanation::find(history, Asked::Group(group), format!("Group {group} (slot {slot})"), question, out)?;
     answer.print(json!({"group": group, "slot": slot}), question.all, out);
     if !out.json && !answer.standing.state.groups().contains(group) {
         out.say("The group itself had expired by then, or had yet to appear.");
@@ -43,21 +44,21 @@ pub(crate) fn group(history: &History, group: &str, question: &Question<'_>, out
     Ok(())
 }
 
-struct Answer {
+struct Explanation {
     title: String,
     tenures: Vec<Tenure>,
     /// How many of them lead up to and include the one asked about.
     asked: usize,
     by_offset: bool,
-    standing: Standing,
+    standing: Situation,
     /// The partition's own files, given a whole volume.
     files: Option<Inspection>,
 }
 
-impl Answer {
+impl Explanation {
     fn find(
         history: &History,
-        subject: Subject<'_>,
+        subject: Asked<'_>,
         title: String,
         question: &Question<'_>,
         out: &mut Output,
@@ -67,24 +68,24 @@ impl Answer {
         history.require(question.at, &standing.state)?;
         let asked = found.all.partition_point(|tenure| tenure.sequence <= point);
         match subject {
-            Subject::Group(group) if !found.names.contains(group) && !has_appeared(history, group) => {
+            Asked::Group(group) if !found.names.contains(group) && !has_appeared(history, group) => {
                 return Err(no_such("group", group, &found.names));
             }
-            Subject::Partition(name) if found.widest == 0 => {
+            Asked::Partition(name) if found.widest == 0 => {
                 return Err(no_such("topic", name.topic.as_str(), &found.names));
             }
-            Subject::Partition(name) => name.require_among(found.widest)?,
-            Subject::Group(_) => {}
+            Asked::Partition(name) => name.require_among(found.widest)?,
+            Asked::Group(_) => {}
         }
         if let (0, true, Some(first)) = (asked, standing.since.is_empty(), found.all.first()) {
             let when = out.zone.full(first.from);
-            return Err(Failure::Finding(format!(
+            return Err(CommandError::Finding(format!(
                 "{title} was first assigned later, at {when}, by #{}",
                 first.sequence
             )));
         }
         let mut answer = Self { title, tenures: found.all, asked, by_offset: false, standing, files: None };
-        if let Subject::Partition(name) = subject {
+        if let Asked::Partition(name) = subject {
             answer.read_files(history, name, out);
         }
         question.offset.map_or(Ok(()), |offset| answer.seek(offset))?;
@@ -122,12 +123,15 @@ impl Answer {
         let end =
             self.files.as_ref().filter(|files| !files.moved).and_then(|files| Some(files.segments.last()?.offsets.end));
         if let Some(end) = end.filter(|end| offset >= *end) {
-            return Err(Failure::Finding(format!("{} has no offset {offset} yet: the next one is {end}", self.title)));
+            return Err(CommandError::Finding(format!(
+                "{} has no offset {offset} yet: the next one is {end}",
+                self.title
+            )));
         }
         let holds =
             |tenure: &Tenure| Some(tenure.log) == log && tenure.first_offset.is_some_and(|first| first <= offset);
         let unknown =
-            || Failure::Finding(format!("no leader of {} has reported an offset as low as {offset}", self.title));
+            || CommandError::Finding(format!("no leader of {} has reported an offset as low as {offset}", self.title));
         (self.asked, self.by_offset) = (self.tenures.iter().rposition(holds).ok_or_else(unknown)? + 1, true);
         Ok(())
     }

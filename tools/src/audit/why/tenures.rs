@@ -21,7 +21,7 @@ use crate::audit::zone::Zone;
 const STEPS_KEPT: usize = 12;
 
 #[derive(Clone, Copy)]
-pub(super) enum Subject<'a> {
+pub(super) enum Asked<'a> {
     Partition(&'a PartitionName),
     Group(&'a str),
 }
@@ -56,7 +56,7 @@ impl Tenure {
 }
 
 /// How things stood at the point asked about.
-pub(super) struct Standing {
+pub(super) struct Situation {
     /// Of partitions and slots, only the subject's is filled in.
     pub(super) state: ClusterState,
     /// What had happened to the subject or its leader since the last assignment.
@@ -64,7 +64,7 @@ pub(super) struct Standing {
 }
 
 pub(super) struct Tenures<'a> {
-    subject: Subject<'a>,
+    subject: Asked<'a>,
     /// Oldest first. They go on past the point, far enough to tell how the tenure at it ended.
     pub(super) all: Vec<Tenure>,
     /// Every topic or group that there has been, for a suggestion.
@@ -86,7 +86,7 @@ fn push(story: &mut Vec<Line>, line: Line) {
 }
 
 impl<'a> Tenures<'a> {
-    pub(super) fn read(history: &History, subject: Subject<'a>, point: Sequence, zone: &Zone) -> (Self, Standing) {
+    pub(super) fn read(history: &History, subject: Asked<'a>, point: Sequence, zone: &Zone) -> (Self, Situation) {
         let mut tenures = Self {
             subject,
             all: Vec::new(),
@@ -97,17 +97,17 @@ impl<'a> Tenures<'a> {
             upset: None,
             sightings: Sightings::default(),
         };
-        let slot = SlotId::of_group(if let Subject::Group(group) = subject { group } else { "" });
+        let slot = SlotId::of_group(if let Asked::Group(group) = subject { group } else { "" });
         let could_matter = |event: &Event| match (log_of(event), subject) {
-            (Some(LogId::Partition(id)), Subject::Partition(name)) => id.index == name.index,
-            (Some(LogId::Slot(id)), Subject::Group(_)) => id == slot,
+            (Some(LogId::Partition(id)), Asked::Partition(name)) => id.index == name.index,
+            (Some(LogId::Slot(id)), Asked::Group(_)) => id == slot,
             (log, _) => log.is_none(),
         };
         let mut standing = None;
         let cursor = history.replay(&Pass { only: Some(&could_matter), ..Pass::over(START..=END) }, |entry, state| {
             let Entry::Decision { decision, .. } = entry else { return ControlFlow::Continue(()) };
             if decision.sequence > point {
-                standing.get_or_insert_with(|| Standing { state: state.clone(), since: tenures.pending.clone() });
+                standing.get_or_insert_with(|| Situation { state: state.clone(), since: tenures.pending.clone() });
                 if tenures.all.last().is_some_and(|last| last.sequence > point && last.opened.is_some()) {
                     return ControlFlow::Break(());
                 }
@@ -116,7 +116,7 @@ impl<'a> Tenures<'a> {
             decision.events.iter().for_each(|event| tenures.observe(&wording, event));
             ControlFlow::Continue(())
         });
-        let now = || Standing { state: cursor.into_state(), since: tenures.pending.clone() };
+        let now = || Situation { state: cursor.into_state(), since: tenures.pending.clone() };
         let standing = standing.unwrap_or_else(now);
         (tenures, standing)
     }
@@ -126,14 +126,14 @@ impl<'a> Tenures<'a> {
     }
 
     fn is_subject_topic(&self, id: TopicId, names: &Names<'_>) -> bool {
-        matches!(self.subject, Subject::Partition(name) if names.topic_name(id) == Some(&name.topic))
+        matches!(self.subject, Asked::Partition(name) if names.topic_name(id) == Some(&name.topic))
     }
 
     fn observe(&mut self, wording: &Wording<'_>, event: &Event) {
         self.sightings.observe(wording.decision, event);
         match (event, self.subject) {
-            (Event::TopicCreated { name, .. }, Subject::Partition(_)) => _ = self.names.insert(name.to_string()),
-            (Event::GroupAppeared { group }, Subject::Group(_)) => _ = self.names.insert(group.clone()),
+            (Event::TopicCreated { name, .. }, Asked::Partition(_)) => _ = self.names.insert(name.to_string()),
+            (Event::GroupAppeared { group }, Asked::Group(_)) => _ = self.names.insert(group.clone()),
             (Event::ControllerElected { .. }, _) => self.election = Some(wording.line(event)),
             (Event::Recovered { log: None, .. }, _) => push(&mut self.pending, wording.line(event)),
             _ => {}
@@ -148,7 +148,7 @@ impl<'a> Tenures<'a> {
     }
 
     fn observe_topic(&mut self, wording: &Wording<'_>, event: &Event, topic: TopicId) {
-        let Subject::Partition(name) = self.subject else { return };
+        let Asked::Partition(name) = self.subject else { return };
         if !matches!(event, Event::TopicConfigured { .. } | Event::PurgeBegan { .. } | Event::TopicPurged { .. }) {
             self.upset = Some(wording.line(event));
         }

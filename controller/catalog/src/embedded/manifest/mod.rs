@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tenure_journal::ids::FormatVersion;
 use tenure_journal::state::{ClusterState, Topic};
 
-use self::object::{Body, Object};
+use self::object::{Declared, Object};
 use super::contents::stamp;
 use super::file::FileCatalog;
 use crate::CatalogError;
@@ -90,12 +90,12 @@ impl Manifest {
             let (before, mut lines, mut faults) = (contents.topics.clone(), Vec::new(), Vec::new());
             for object in &self.objects {
                 let outcome = match &object.body {
-                    Body::Topic(spec) => object.put(spec, &mut contents.topics),
-                    Body::User(spec) => {
+                    Declared::Topic(spec) => object.put(spec, &mut contents.topics),
+                    Declared::User(spec) => {
                         faults.extend(spec.check().err().map(|fault| format!("{object}: {fault}")));
                         object.put(&**spec, &mut contents.users)
                     }
-                    Body::Secret(_) => "stored",
+                    Declared::Secret(_) => "stored",
                 };
                 lines.push(format!("{object} {outcome}"));
             }
@@ -111,7 +111,7 @@ impl Manifest {
             }
             let secrets = FileSecrets::new(catalog.volume.clone(), &catalog.layout);
             for object in &self.objects {
-                let Body::Secret(data) = &object.body else { continue };
+                let Declared::Secret(data) = &object.body else { continue };
                 let stored = data.iter().try_for_each(|(key, value)| secrets.store(&object.name, key, value));
                 stored.map_err(CatalogError::Unavailable)?;
                 // The controller looks at passwords again when the catalog changes.
@@ -134,9 +134,9 @@ impl Manifest {
             let mut lines = Vec::new();
             for object in &self.objects {
                 let found = match object.body {
-                    Body::Topic(_) => contents.remove_topic(&object.name, purge),
-                    Body::User(_) => contents.users.remove(&object.name).is_some(),
-                    Body::Secret(_) => true,
+                    Declared::Topic(_) => contents.remove_topic(&object.name, purge),
+                    Declared::User(_) => contents.users.remove(&object.name).is_some(),
+                    Declared::Secret(_) => true,
                 };
                 if !found {
                     return Err(CatalogError::Missing(object.to_string()));
@@ -145,10 +145,10 @@ impl Manifest {
             }
             for object in &self.objects {
                 match object.body {
-                    Body::Topic(_) => continue,
+                    Declared::Topic(_) => continue,
                     // Here and now, since a namesake may be applied before the controller sees that this one has gone.
-                    Body::User(_) => secrets.release(&object.name),
-                    Body::Secret(_) => secrets.remove(&object.name).map(drop),
+                    Declared::User(_) => secrets.release(&object.name),
+                    Declared::Secret(_) => secrets.remove(&object.name).map(drop),
                 }
                 .map_err(CatalogError::Unavailable)?;
                 contents.revision = catalog.volume.random_id();

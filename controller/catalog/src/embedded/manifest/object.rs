@@ -34,10 +34,10 @@ const METADATA: &[&str] = &[
 pub(super) struct Object {
     pub(super) name: String,
     annotations: BTreeMap<String, String>,
-    pub(super) body: Body,
+    pub(super) body: Declared,
 }
 
-pub(super) enum Body {
+pub(super) enum Declared {
     Topic(TopicSpec),
     User(Box<UserSpec>),
     Secret(BTreeMap<String, Vec<u8>>),
@@ -46,9 +46,9 @@ pub(super) enum Body {
 impl fmt::Display for Object {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kind = match self.body {
-            Body::Topic(_) => "KafkaTopic",
-            Body::User(_) => "KafkaUser",
-            Body::Secret(_) => "Secret",
+            Declared::Topic(_) => "KafkaTopic",
+            Declared::User(_) => "KafkaUser",
+            Declared::Secret(_) => "Secret",
         };
         write!(f, "{kind} {}", self.name)
     }
@@ -137,9 +137,9 @@ impl Object {
             return Err(format!("metadata.name is {name:?}: use lower-case letters, digits, '-' and '.'{hint}"));
         }
         let body = match kind.as_str() {
-            "KafkaTopic" => Self::topic(&document["spec"]).map(Body::Topic),
-            "KafkaUser" => field(document, "spec").map(Body::User).map_err(|error| unquoted(&error)),
-            _ => secret_data(document).map(Body::Secret),
+            "KafkaTopic" => Self::topic(&document["spec"]).map(Declared::Topic),
+            "KafkaUser" => field(document, "spec").map(Declared::User).map_err(|error| unquoted(&error)),
+            _ => secret_data(document).map(Declared::Secret),
         };
         let named = |error| format!("{kind} {name}: {error}");
         let annotations = field(&document["metadata"], "annotations").map_err(named)?;

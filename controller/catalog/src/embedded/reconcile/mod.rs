@@ -17,8 +17,8 @@ use crate::CatalogError;
 use crate::embedded::FileCatalog;
 use crate::resource::Resource;
 use crate::topics::Rules;
-use crate::topics::reconcile::Topics;
-use crate::users::Memory;
+use crate::topics::reconcile::TopicReconciler;
+use crate::users::Carryover;
 
 /// The operator's work against the embedded catalog, for the controller to do.
 pub fn reconciler(volume: Arc<dyn Volume>, layout: Layout, rules: Rules) -> impl Fn(&ClusterState) + Send + Sync {
@@ -37,8 +37,8 @@ pub fn reconciler(volume: Arc<dyn Volume>, layout: Layout, rules: Rules) -> impl
 
 struct Embedded {
     catalog: FileCatalog,
-    topics: Topics,
-    users: Memory,
+    topics: TopicReconciler,
+    users: Carryover,
     seen: Seen,
     contents: Contents,
     /// The state last reconciled with, and how many calls since have found nothing new.
@@ -52,8 +52,8 @@ impl Embedded {
     fn new(volume: Arc<dyn Volume>, layout: Layout, rules: Rules) -> Self {
         Self {
             catalog: FileCatalog::new(volume.clone(), layout.clone()),
-            topics: Topics::new(volume, layout, rules),
-            users: Memory::default(),
+            topics: TopicReconciler::new(volume, layout, rules),
+            users: Carryover::default(),
             seen: Seen::default(),
             contents: Contents::default(),
             settled: None,

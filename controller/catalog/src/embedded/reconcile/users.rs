@@ -3,20 +3,20 @@
 use tenure_journal::LogError;
 
 use crate::embedded::FileCatalog;
-use crate::users::{FileSecrets, KafkaUser, Memory, Reconciler, UserObject};
+use crate::users::{Carryover, FileSecrets, KafkaUser, UserObject, UserReconciler};
 use crate::{BROKER_MANAGER, Catalog, CatalogError};
 
 /// `users` is all that the catalog held when it was last read. Returns those whose status has changed.
 pub(super) fn reconcile<'a>(
     catalog: &FileCatalog,
-    memory: &mut Memory,
+    memory: &mut Carryover,
     users: impl Iterator<Item = &'a KafkaUser> + Clone,
 ) -> Result<Vec<KafkaUser>, CatalogError> {
     let FileCatalog { volume, layout, .. } = catalog;
     let unavailable = |error: LogError| CatalogError::Unavailable(error.to_string());
     let objects: Vec<_> = users.clone().map(KafkaUser::object).collect();
     let secrets = FileSecrets::new(volume.clone(), layout);
-    let mut reconciler = Reconciler::new(&**volume, layout, memory);
+    let mut reconciler = UserReconciler::new(&**volume, layout, memory);
     let outcomes = match reconciler.check(&objects, &secrets).map_err(unavailable)? {
         Some(outcomes) => outcomes,
         None => {
@@ -41,7 +41,7 @@ pub(super) fn reconcile<'a>(
     Ok(users.zip(outcomes).filter_map(changed).collect())
 }
 
-fn remove_ended_keys(catalog: &FileCatalog, memory: &Memory, object: &UserObject) -> Result<(), CatalogError> {
+fn remove_ended_keys(catalog: &FileCatalog, memory: &Carryover, object: &UserObject) -> Result<(), CatalogError> {
     let Some(keys) = memory.ended_keys(&object.name) else { return Ok(()) };
     catalog.edit(BROKER_MANAGER, |contents| {
         contents.users.get_mut(&object.name).into_iter().for_each(|user| user.spec.remove_keys(keys));

@@ -48,11 +48,11 @@ impl Site {
 
     /// With no memory of any earlier pass.
     fn reconcile(&self, users: &[(&str, &str)]) -> Vec<Outcome> {
-        self.reconcile_with(&mut Memory::default(), &objects(users))
+        self.reconcile_with(&mut Carryover::default(), &objects(users))
     }
 
-    fn reconcile_with(&self, memory: &mut Memory, users: &[UserObject]) -> Vec<Outcome> {
-        let mut reconciler = Reconciler::new(&*self.volume, &self.layout, memory);
+    fn reconcile_with(&self, memory: &mut Carryover, users: &[UserObject]) -> Vec<Outcome> {
+        let mut reconciler = UserReconciler::new(&*self.volume, &self.layout, memory);
         let outcomes = reconciler.check(users, &self.secrets).unwrap();
         outcomes.unwrap_or_else(|| reconciler.write(reconciler.take_turn().unwrap(), users, &self.secrets).unwrap())
     }
@@ -233,8 +233,8 @@ fn files_from_format_1_keep_every_salt_and_rotation_then_ends_their_keys() {
 fn a_deposed_writer_cannot_bring_a_user_in_even_if_its_successor_had_nothing_to_write() {
     let site = Site::new();
     for successors_users in [&[("alice", GENERATED)][..], &[("alice", GENERATED)], &[]] {
-        let mut memory = Memory::default();
-        let mut deposed = Reconciler::new(&*site.volume, &site.layout, &mut memory);
+        let mut memory = Carryover::default();
+        let mut deposed = UserReconciler::new(&*site.volume, &site.layout, &mut memory);
         let turn = deposed.take_turn().unwrap();
         site.reconcile(successors_users);
         let right = site.contents();
@@ -258,13 +258,13 @@ fn the_users_of_a_lost_catalog_are_recovered_from_the_files() {
         ("erin", &erin),
     ]);
     let before = site.contents();
-    site.reconcile_with(&mut Memory::default(), &recorded(&*site.volume, &site.layout).unwrap());
+    site.reconcile_with(&mut Carryover::default(), &recorded(&*site.volume, &site.layout).unwrap());
     assert_eq!(site.contents(), before);
 }
 
 #[test]
 fn a_file_that_breaks_under_a_running_reconciler_comes_back_with_the_same_salts() {
-    let (site, mut memory, users) = (Site::new(), Memory::default(), objects(&[("alice", GENERATED)]));
+    let (site, mut memory, users) = (Site::new(), Carryover::default(), objects(&[("alice", GENERATED)]));
     site.reconcile_with(&mut memory, &users);
     let before = site.contents();
     fs::write(site.layout.cluster().join(files::CREDENTIALS), "{").unwrap();

@@ -8,7 +8,7 @@ use tenure_journal::decision::{Decision, Event, Health, Reason};
 use tenure_journal::ids::*;
 use tenure_journal::state::{ClusterState, Leadership, Service};
 
-use super::{Incident, Kind, Lane, Spell, Tenure, Term, Timeline, Told, Topic};
+use super::{Incident, IncidentKind, Lane, Spell, Tenure, Term, Timeline, Told, TopicLanes};
 use crate::audit::history::{Pass, START};
 use crate::audit::names::Names;
 use crate::audit::outage::{Outgoing, Sightings};
@@ -16,7 +16,7 @@ use crate::audit::rejected::{self, Held};
 use crate::audit::wording::{self, Line, Wording};
 use crate::audit::words::{number, plain};
 use crate::audit::zone::Zone;
-use crate::audit::{Failure, History, Outcome};
+use crate::audit::{CommandError, History, Outcome};
 
 /// A browser copes with a page of this many events.
 const MAX_EVENTS: usize = 500_000;
@@ -69,7 +69,7 @@ impl Timeline {
         });
         if builder.events > MAX_EVENTS {
             let limit = number(MAX_EVENTS);
-            return Err(Failure::Usage(format!(
+            return Err(CommandError::Usage(format!(
                 "a page holds up to {limit} events; narrow it with --since and --until"
             )));
         }
@@ -96,7 +96,7 @@ impl Builder {
         let topics = &mut self.timeline.topics;
         let place = *self.topics.entry(topic).or_insert_with(|| {
             let name = topic.map_or("group slots".into(), |topic| names.topic(topic));
-            topics.push(Topic { name, slots: topic.is_none(), partitions: Vec::new() });
+            topics.push(TopicLanes { name, slots: topic.is_none(), partitions: Vec::new() });
             topics.len() - 1
         });
         let partitions = &mut topics[place].partitions;
@@ -135,12 +135,12 @@ impl Builder {
     fn release(&mut self, time: Option<WallTime>) {
         for (line, told) in Vec::from_iter(self.held.release(time)) {
             self.timeline.to = self.timeline.to.max(told.time);
-            self.incident(Kind::Other, told.time, line);
+            self.incident(IncidentKind::Other, told.time, line);
             self.tell(told);
         }
     }
 
-    fn incident(&mut self, kind: Kind, from: WallTime, line: Line) -> usize {
+    fn incident(&mut self, kind: IncidentKind, from: WallTime, line: Line) -> usize {
         let Timeline { to: at, decisions, incidents, .. } = &mut self.timeline;
         incidents.push(Incident { kind, from: from.min(*at), at: *at, decision: decisions.len(), line });
         incidents.len() - 1
@@ -156,7 +156,7 @@ impl Builder {
             self.sightings.observe(decision, event);
             self.event(wording, event);
             if matches!(event, Event::OpenFailed { broker, .. } if failed.insert(*broker)) {
-                self.incident(Kind::Other, decision.time, wording.line(event));
+                self.incident(IncidentKind::Other, decision.time, wording.line(event));
             }
         }
         if !decision.events.is_empty() {
@@ -177,14 +177,14 @@ impl Builder {
                 let (lane, epoch) = (self.lane(wording.decision.controller, names), wording.decision.epoch);
                 self.timeline.brokers[lane].terms.push(Term { at, until: None, epoch, decision });
                 if names.before.term().is_some() {
-                    self.incident(Kind::Election, at, wording.line(event));
+                    self.incident(IncidentKind::Election, at, wording.line(event));
                 }
             }
             Event::ControllerResigned { .. } => self.end_term(),
             Event::BrokerRegistered(ref broker) => {
                 let id = broker.name.node_id();
                 if names.before.brokers().contains_key(&id) {
-                    let incident = self.incident(Kind::Other, at, wording.line(event));
+                    let incident = self.incident(IncidentKind::Other, at, wording.line(event));
                     self.troubles.insert(id, incident);
                 }
             }
@@ -193,8 +193,8 @@ impl Builder {
                 let seen = matches!(to, Health::Suspect | Health::Dead).then_some(last_seen);
                 self.timeline.brokers[lane].health.push(Spell { at, health, decision, last_seen: seen });
                 let kind = match (from, to) {
-                    (Health::Alive | Health::Suspect, Health::Dead) => Kind::Death,
-                    (_, Health::Draining) => Kind::Drain,
+                    (Health::Alive | Health::Suspect, Health::Dead) => IncidentKind::Death,
+                    (_, Health::Draining) => IncidentKind::Drain,
                     _ => return,
                 };
                 let incident = self.incident(kind, seen.unwrap_or(at), wording.line(event));
@@ -205,13 +205,15 @@ impl Builder {
                 self.timeline.brokers[lane].health.push(Spell { at, health: "removed", decision, last_seen: None });
             }
             Event::TopicDeleted { topic, .. } => {
-                self.incident(Kind::Other, at, wording.line(event));
+                self.incident(IncidentKind::Other, at, wording.line(event));
                 let partitions =
                     self.topics.get(&Some(topic)).map(|place| &mut self.timeline.topics[*place].partitions);
                 let gone = Tenure { at, decision, why: "its topic was deleted", ..Tenure::default() };
                 partitions.into_iter().flatten().for_each(|tenures| tenures.push(gone.clone()));
             }
-            Event::Recovered { .. } | Event::Noted { .. } => _ = self.incident(Kind::Other, at, wording.line(event)),
+            Event::Recovered { .. } | Event::Noted { .. } => {
+                _ = self.incident(IncidentKind::Other, at, wording.line(event))
+            }
             Event::Assigned { log, from, to, epoch, reason } => {
                 let previous = self.tenures(log, names).last();
                 let outgoing = from.zip(previous).map(|(broker, Tenure { assigned, opened, unserved_from, .. })| {

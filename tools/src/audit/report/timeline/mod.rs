@@ -18,7 +18,7 @@ pub(super) struct Timeline {
     pub(super) to: WallTime,
     zone: (String, i32),
     pub(super) brokers: Vec<Lane>,
-    pub(super) topics: Vec<Topic>,
+    pub(super) topics: Vec<TopicLanes>,
     pub(super) decisions: Vec<Told>,
     #[serde(skip)]
     pub(super) incidents: Vec<Incident>,
@@ -52,7 +52,7 @@ struct Term {
 }
 
 #[derive(Default, Serialize)]
-pub(super) struct Topic {
+pub(super) struct TopicLanes {
     pub(super) name: String,
     /// The group slots are drawn as one more topic.
     pub(super) slots: bool,
@@ -99,7 +99,7 @@ pub(super) struct Told {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum IncidentKind {
     Death,
     Drain,
     Election,
@@ -108,7 +108,7 @@ pub(super) enum Kind {
 
 /// Something that the summary mentions.
 pub(super) struct Incident {
-    pub(super) kind: Kind,
+    pub(super) kind: IncidentKind,
     pub(super) from: WallTime,
     pub(super) at: WallTime,
     pub(super) decision: usize,

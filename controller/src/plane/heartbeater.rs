@@ -17,13 +17,13 @@ const GATHER: Duration = Duration::from_millis(20);
 #[derive(Debug, Default)]
 pub(super) struct Stream {
     connection: Connection,
-    phase: Phase,
+    phase: StreamPhase,
     /// The epoch of the last command that any stream brought.
     established_with: Option<ControllerEpoch>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-enum Phase {
+enum StreamPhase {
     #[default]
     Idle,
     Dialling {
@@ -43,18 +43,20 @@ impl Stream {
     }
 
     pub(super) fn is_established(&self) -> bool {
-        matches!(self.phase, Phase::Established { .. } | Phase::Local)
+        matches!(self.phase, StreamPhase::Established { .. } | StreamPhase::Local)
     }
 
     pub(super) fn heard(&mut self, connection: Connection, epoch: ControllerEpoch, now: Duration) {
-        if connection == self.connection && matches!(self.phase, Phase::Dialling { .. } | Phase::Established { .. }) {
-            (self.phase, self.established_with) = (Phase::Established { heard: now }, Some(epoch));
+        if connection == self.connection
+            && matches!(self.phase, StreamPhase::Dialling { .. } | StreamPhase::Established { .. })
+        {
+            (self.phase, self.established_with) = (StreamPhase::Established { heard: now }, Some(epoch));
         }
     }
 
     pub(super) fn lost(&mut self, connection: Connection) {
         if connection == self.connection {
-            self.phase = Phase::Broken;
+            self.phase = StreamPhase::Broken;
         }
     }
 }
@@ -65,7 +67,7 @@ enum Target {
     Other(ControllerEpoch, Probe),
 }
 
-pub(super) struct Member {
+pub(super) struct Heartbeater {
     plane: Arc<Plane>,
     network: Arc<dyn Network>,
     target: Option<Target>,
@@ -99,7 +101,7 @@ fn target(facts: &Facts, me: Incarnation) -> Option<Target> {
         .map(|(epoch, probe)| Target::Other(epoch, probe))
 }
 
-impl Member {
+impl Heartbeater {
     pub(super) fn new(plane: Arc<Plane>, network: Arc<dyn Network>) -> Self {
         let (redial_at, beat_at, report_at, said) = Default::default();
         Self {
@@ -135,7 +137,7 @@ impl Member {
         if changed {
             plane.bells.seat.ring();
         }
-        if phase == Phase::Idle {
+        if phase == StreamPhase::Idle {
             return if self.target.is_some() { self.redial_at.min(self.beat_at) } else { self.beat_at }
                 .saturating_sub(now);
         }
@@ -149,7 +151,7 @@ impl Member {
         drop(facts);
         if speaks {
             let beat = Beat { hello: plane.hello(), periodic, condition, reports, notes };
-            if phase == Phase::Local { plane.on_beat(beat) } else { self.network.send(beat) }
+            if phase == StreamPhase::Local { plane.on_beat(beat) } else { self.network.send(beat) }
         }
         wake_at.saturating_sub(now)
     }
@@ -160,19 +162,20 @@ impl Member {
         let target = target(facts, self.plane.incarnation());
         let stream = &mut facts.stream;
         if self.target != target {
-            (self.target, stream.phase, self.redial_at, self.redial_after) = (target, Phase::Idle, now, FIRST_REDIAL);
+            (self.target, stream.phase, self.redial_at, self.redial_after) =
+                (target, StreamPhase::Idle, now, FIRST_REDIAL);
         }
         let is_silent = |since: Duration| now.saturating_sub(since) > timeouts.suspect;
         let is_broken = match stream.phase {
-            Phase::Dialling { since } | Phase::Established { heard: since } if is_silent(since) => true,
-            Phase::Established { .. } => {
+            StreamPhase::Dialling { since } | StreamPhase::Established { heard: since } if is_silent(since) => true,
+            StreamPhase::Established { .. } => {
                 self.redial_after = FIRST_REDIAL;
                 false
             }
-            phase => phase == Phase::Broken,
+            phase => phase == StreamPhase::Broken,
         };
         if is_broken {
-            (stream.phase, self.redial_at) = (Phase::Idle, now + self.redial_after);
+            (stream.phase, self.redial_at) = (StreamPhase::Idle, now + self.redial_after);
             if self.redial_after == FIRST_REDIAL {
                 self.plane.bells.seat.ring();
             }
@@ -183,15 +186,16 @@ impl Member {
                 self.network.probe(probe.clone());
             }
         }
-        let Some(target) = self.target.as_ref().filter(|_| stream.phase == Phase::Idle && now >= self.redial_at) else {
+        let Some(target) = self.target.as_ref().filter(|_| stream.phase == StreamPhase::Idle && now >= self.redial_at)
+        else {
             return false;
         };
         stream.connection.0 += 1;
         stream.phase = match target {
-            Target::Myself(_) => Phase::Local,
+            Target::Myself(_) => StreamPhase::Local,
             Target::Other(_, probe) => {
                 self.network.connect(&probe.address, stream.connection);
-                Phase::Dialling { since: now }
+                StreamPhase::Dialling { since: now }
             }
         };
         true

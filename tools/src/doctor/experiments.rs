@@ -15,21 +15,21 @@ const RENAMES: u8 = 20;
 const SYNCS: u64 = 50;
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum ProbeError {
+pub(super) enum ExperimentError {
     #[error(transparent)]
     Log(#[from] LogError),
     #[error("{0}")]
     Misbehaved(&'static str),
 }
 
-pub(super) struct Probe {
+pub(super) struct Experiment {
     pub(super) name: &'static str,
     /// What it means if `run` succeeds.
     pub(super) shows: &'static str,
-    pub(super) run: fn(&Scratch) -> Result<(), ProbeError>,
+    pub(super) run: fn(&Scratch) -> Result<(), ExperimentError>,
 }
 
-impl Probe {
+impl Experiment {
     pub(super) const QUICK: [Self; 3] = [
         Self { name: "exclusive create", shows: "a name cannot be created twice", run: Scratch::exclusive_create },
         Self { name: "hard links", shows: "a link appears, and never replaces a file", run: Scratch::hard_links },
@@ -48,8 +48,8 @@ pub(super) struct Scratch {
     folder: TempDir,
 }
 
-fn expect(held: bool, otherwise: &'static str) -> Result<(), ProbeError> {
-    if held { Ok(()) } else { Err(ProbeError::Misbehaved(otherwise)) }
+fn expect(held: bool, otherwise: &'static str) -> Result<(), ExperimentError> {
+    if held { Ok(()) } else { Err(ExperimentError::Misbehaved(otherwise)) }
 }
 
 fn found_taken<T>(attempt: io::Result<T>) -> bool {
@@ -57,7 +57,7 @@ fn found_taken<T>(attempt: io::Result<T>) -> bool {
 }
 
 impl Scratch {
-    pub(super) fn under(data: &Path) -> Result<Self, ProbeError> {
+    pub(super) fn under(data: &Path) -> Result<Self, ExperimentError> {
         let volume = Arc::new(RealVolume::at(data).during("open", data)?);
         let folder = tempfile::Builder::new().prefix(".doctor-").tempdir_in(data).during("write to", data)?;
         Ok(Self { volume, folder })
@@ -73,7 +73,7 @@ impl Scratch {
         Ok(path)
     }
 
-    fn exclusive_create(&self) -> Result<(), ProbeError> {
+    fn exclusive_create(&self) -> Result<(), ExperimentError> {
         let path = self.create("exclusive")?;
         expect(
             found_taken(self.volume.open(&path, Access::CreateNew)),
@@ -81,13 +81,13 @@ impl Scratch {
         )
     }
 
-    fn hard_links(&self) -> Result<(), ProbeError> {
+    fn hard_links(&self) -> Result<(), ExperimentError> {
         let (winner, loser, name) = (self.create("winner")?, self.create("loser")?, self.path("linked"));
         self.volume.link(&winner, &name).during("make a hard link at", &name)?;
         expect(found_taken(self.volume.link(&loser, &name)), "a hard link replaced an existing file")
     }
 
-    fn fence(&self) -> Result<(), ProbeError> {
+    fn fence(&self) -> Result<(), ExperimentError> {
         let open = || Fence::open(&*self.volume, self.folder.path(), Access::WriteOrCreate);
         let (writer, segment) = (open()?, SegmentNumber(0));
         expect(!writer.is_up(segment)?, "a read of an empty file returned bytes")?;
@@ -96,7 +96,7 @@ impl Scratch {
         expect(!writer.is_up(segment.next())?, "a read past the end of a file returned bytes")
     }
 
-    fn atomic_rename(&self) -> Result<(), ProbeError> {
+    fn atomic_rename(&self) -> Result<(), ExperimentError> {
         let path = self.path("replaced");
         let replace = |fill: u8| self.volume.replace(&path, Access::CreateNew, &[fill; 10_000]);
         replace(0)?;
@@ -118,7 +118,7 @@ impl Scratch {
         })
     }
 
-    fn takeover(&self) -> Result<(), ProbeError> {
+    fn takeover(&self) -> Result<(), ExperimentError> {
         let folder = self.path("log");
         let name = "doctor-0".parse().expect("a valid broker name");
         let first = Claimant { name, incarnation: Incarnation::default(), epoch: LogEpoch(1) };
@@ -134,7 +134,7 @@ impl Scratch {
         match deposed.append(&[b"too late"]) {
             Err(LogError::Fenced { .. }) => Ok(()),
             Err(error) => Err(error.into()),
-            Ok(_) => Err(ProbeError::Misbehaved("a deposed writer could still acknowledge a write")),
+            Ok(_) => Err(ExperimentError::Misbehaved("a deposed writer could still acknowledge a write")),
         }
     }
 

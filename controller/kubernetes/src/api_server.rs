@@ -11,7 +11,7 @@ use tokio::runtime::{Builder, Handle};
 use crate::watch;
 
 #[derive(Clone)]
-pub struct Connection {
+pub struct ApiServer {
     pub(crate) client: Client,
     pub(crate) namespace: String,
     pub(crate) runtime: Handle,
@@ -21,7 +21,7 @@ pub struct Connection {
 #[error("cannot configure a Kubernetes client (outside a pod, set KUBECONFIG): {0}")]
 pub struct ConnectError(String);
 
-impl Connection {
+impl ApiServer {
     /// Reads the pod's service account, or `KUBECONFIG`, either of which gives the default namespace. It sends
     /// nothing, so it succeeds with the API server down.
     pub fn open(namespace: Option<&str>) -> Result<Self, ConnectError> {

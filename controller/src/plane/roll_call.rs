@@ -29,7 +29,7 @@ const NOTES_AN_HOUR: u32 = 12;
 /// For each address asked: its reply, and when that came.
 type Replies = BTreeMap<String, Option<(Reply, Duration)>>;
 
-pub(super) struct Roll {
+pub(super) struct RollCall {
     plane: Arc<Plane>,
     network: Arc<dyn Network>,
     /// When the round under way began.
@@ -47,7 +47,7 @@ pub(super) struct Roll {
     complaint: Complaint<()>,
 }
 
-impl Roll {
+impl RollCall {
     pub(super) fn new(plane: Arc<Plane>, network: Arc<dyn Network>) -> Self {
         let (round, last_round, shown, was_registered, is_vouched_for, is_unproven) = Default::default();
         let (misses, noted, complaint) = Default::default();
@@ -143,7 +143,7 @@ impl Roll {
             let (plane, replies, asked) = (plane.clone(), replies.clone(), address.clone());
             let take = move |reply| {
                 replies.lock().insert(asked, Some((reply, plane.now())));
-                plane.bells.roll.ring();
+                plane.bells.roll_call.ring();
             };
             self.network.call(&address, self.plane.caller(), Box::new(take));
         }

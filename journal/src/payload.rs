@@ -9,7 +9,7 @@ use crate::error::LogError;
 use crate::fenced::Frame;
 use crate::ids::{ChainHash, ControllerEpoch, FormatVersion, NodeId, Sequence, WallTime};
 
-pub(crate) struct Record<'a> {
+pub(crate) struct Framed<'a> {
     pub decision: Decision,
     pub hash: ChainHash,
     body: &'a [u8],
@@ -19,7 +19,7 @@ fn chain(previous: ChainHash, body: &[u8]) -> ChainHash {
     ChainHash(blake3::Hasher::new().update(&previous.0).update(body).finalize().into())
 }
 
-impl Record<'_> {
+impl Framed<'_> {
     pub(crate) fn follows(&self, previous: ChainHash) -> bool {
         self.hash == chain(previous, self.body)
     }
@@ -38,7 +38,7 @@ pub(crate) fn encode(decision: &Decision, previous: ChainHash, payload: &mut Vec
     hash
 }
 
-pub(crate) fn decode<'a>(path: &Path, frame: Frame<'a>) -> Result<Vec<Record<'a>>, LogError> {
+pub(crate) fn decode<'a>(path: &Path, frame: Frame<'a>) -> Result<Vec<Framed<'a>>, LogError> {
     let damaged = |problem: &dyn std::fmt::Display| {
         LogError::damaged(path, frame.position, format!("a decision does not decode: {problem}"))
     };
@@ -53,7 +53,7 @@ pub(crate) fn decode<'a>(path: &Path, frame: Frame<'a>) -> Result<Vec<Record<'a>
     let mut records = Vec::new();
     while !rest.is_empty() {
         let (hash, body, after) = split(rest).ok_or_else(|| damaged(&"it overruns its frame"))?;
-        records.push(Record { decision: codec::decode(body).map_err(|error| damaged(&error))?, hash, body });
+        records.push(Framed { decision: codec::decode(body).map_err(|error| damaged(&error))?, hash, body });
         rest = after;
     }
     Ok(records)
