@@ -7,7 +7,9 @@ use kafka_protocol::messages::DeleteTopicsRequest;
 use serde_json::Value;
 
 use crate::accidents::assert_stops;
-use crate::harness::{ApiServer, Cluster, Seen, Signal, TENURE, files, installed, run, tool, wait_until};
+use crate::harness::{
+    ApiServer, Cluster, RELEASE, Seen, Signal, TENURE, files, installed, run, source, tool, wait_until,
+};
 use crate::logs::volumes::{move_to, whereabouts};
 use crate::protocol::client::{Client, name};
 
@@ -20,7 +22,7 @@ spec: {authentication: {type: scram-sha-512}}
 ";
 
 fn old() -> PathBuf {
-    installed("releases/tenure-format-1")
+    installed("format-1/tenure")
 }
 
 fn on_old_release(mut cluster: Cluster) -> Cluster {
@@ -197,4 +199,22 @@ fn another_clusters_old_broker_at_an_old_address_does_not_hold_the_upgrade_up() 
     std::mem::swap(&mut other[0].control_port, &mut cluster[0].control_port);
     other.start_all();
     start_all_on_new_release(&mut cluster);
+}
+
+#[test]
+fn the_changelogs_helm_commands_stop_every_broker_and_then_start_them_all() {
+    let api = ApiServer::start();
+    run(api.helm().args(["uninstall", RELEASE])).success();
+    api.apply_path(&installed("format-1/helm/crds")).success();
+    run(api.helm().args(["install", RELEASE, "--set", "brokers=5"]).arg(installed("format-1/helm"))).success();
+
+    let changelog =
+        fs::read_to_string(source("CHANGELOG.md")).unwrap().replace("--namespace kafka", "--namespace tenure");
+    let script = changelog.split("```").find_map(|block| block.strip_prefix("sh\n")).unwrap();
+    let replicas_after = |line: &str| {
+        let (program, args) = line.split_once(' ').unwrap();
+        run(api.client(program).args(args.split(' ')).current_dir(source(""))).success();
+        api.get("statefulset/tenure")["spec"]["replicas"].as_u64().unwrap()
+    };
+    assert_eq!(script.lines().map(replicas_after).collect::<Vec<_>>(), [5, 0, 0, 5]);
 }

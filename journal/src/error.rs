@@ -19,8 +19,16 @@ pub enum LogError {
     Moved { folder: PathBuf },
     #[error(transparent)]
     Damaged(#[from] Damage),
-    #[error("{} has format version {version}, and this build reads up to {}: upgrade Tenure", path.display(), FormatVersion::CURRENT)]
+    /// Also for a version that this build knows, with something in it that a later release added.
+    #[error("{} {}: upgrade Tenure", path.display(), novelty(*version))]
     NewerFormat { path: PathBuf, version: FormatVersion },
+}
+
+fn novelty(version: FormatVersion) -> String {
+    match version > FormatVersion::CURRENT {
+        true => format!("has format version {version}, and this build reads up to {}", FormatVersion::CURRENT),
+        false => "is intact, but holds a decision that this build does not understand".into(),
+    }
 }
 
 /// Bytes that should be history and cannot be read as such.

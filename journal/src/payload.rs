@@ -53,7 +53,10 @@ pub(crate) fn decode<'a>(path: &Path, frame: Frame<'a>) -> Result<Vec<Framed<'a>
     let mut records = Vec::new();
     while !rest.is_empty() {
         let (hash, body, after) = split(rest).ok_or_else(|| damaged(&"it overruns its frame"))?;
-        records.push(Framed { decision: codec::decode(body).map_err(|error| damaged(&error))?, hash, body });
+        // The frame has passed its checksum, so these are the bytes that were meant. Calling them damage would invite
+        // a recovery that cuts good history.
+        let decision = codec::decode(body).map_err(|_| LogError::NewerFormat { path: path.to_owned(), version })?;
+        records.push(Framed { decision, hash, body });
         rest = after;
     }
     Ok(records)

@@ -33,6 +33,9 @@ fn a_twin_a_busy_port_a_bad_manifest_and_a_corrupt_journal_each_get_one_error_an
     let load = orders.load();
     load.wait_for_progress();
     let acked = load.finish();
+    // Logs that were just written have yet to get their marks.
+    cluster[0].drain();
+    cluster.start_all();
     wait_until("every takeover to be journalled", || cluster.every_log_is_open());
     cluster.settle();
 

@@ -164,7 +164,7 @@ impl ApiServer {
         self.server = Some(server);
     }
 
-    fn client(&self, program: &str) -> Command {
+    pub(crate) fn client(&self, program: &str) -> Command {
         let mut command = Command::new(installed(&format!("k8s/bin/{program}")));
         // Both keep caches under the home folder.
         command.env("KUBECONFIG", self.kubeconfig("admin")).env("HOME", self.folder.path());

@@ -152,14 +152,27 @@ fn groups_and_brokers_keep_their_hashes() {
     assert_eq!([0, 1, 2, 3, 4, 5, 6, 7].map(first), [0, 1, 0, 2, 1, 2, 1, 1]);
 }
 
-#[test]
-fn a_reader_stops_at_a_newer_format_and_says_so() {
+/// What a reader says of a journal that holds this one frame.
+fn reading(payload: &[u8]) -> String {
     let site = Site::new();
     let prologue = codec::encode(&crate::state::Head::default());
     let mut log = LogWriter::claim(site.volume.clone(), &site.layout.journal(), &claimant(0, 1), Tie::SameName, |_| {
         Ok(prologue.clone())
     })
     .unwrap();
-    log.append(&[b"\x03\0whatever comes next"]).and_then(|_| log.append(&[])).unwrap();
-    assert!(site.replay().1.unwrap_err().to_string().contains("has format version 3, and this build reads up to 2"));
+    log.append(&[payload]).and_then(|_| log.append(&[])).unwrap();
+    site.replay().1.unwrap_err().to_string()
+}
+
+#[test]
+fn a_reader_stops_at_a_newer_format_and_says_so() {
+    assert!(reading(b"\x03\0whatever comes next").contains("has format version 3, and this build reads up to 2"));
+}
+
+#[test]
+fn an_event_of_a_later_release_is_not_called_damage() {
+    let (sequence, epoch, controller, time, cause, events, unknown_event) = (1, 1, 0, 0, 0, 1, 200);
+    let body = [sequence, epoch, controller, time, cause, events, unknown_event];
+    let said = reading(&[&b"\x02\0\x07\0\0\0"[..], &[0; 32], &body].concat());
+    assert!(said.ends_with("this build does not understand: upgrade Tenure"), "{said}");
 }
