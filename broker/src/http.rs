@@ -88,6 +88,7 @@ async fn healthz(State(probes): State<Arc<Probes>>) -> impl IntoResponse {
         "assignment_version": state.head().sequence,
         "partitions_led": led.count(),
         "partitions_opening": load.partitions_opening,
+        "topics_held": state.held_topics().count(),
         "stale_rejected": probes.metrics.counts.rejected.get() + status.stale_commands,
     });
     (code, Json(body))

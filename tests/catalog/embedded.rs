@@ -7,22 +7,12 @@ use tenure_journal::decision::{Cause, ConfigChange, Event};
 use super::*;
 use crate::harness::{run, tool};
 use crate::kubernetes::{events, topic_event};
-use crate::manifests::{object, submit};
+use crate::manifests::submit;
 
 const FOR_EVER: &str = "config: {retention.ms: -1}";
 
-fn file(cluster: &Cluster, name: &str) -> String {
-    fs::read_to_string(cluster.data.join("__cluster").join(name)).unwrap_or_default()
-}
-
 fn catalog(cluster: &Cluster) -> Value {
     serde_json::from_str(&file(cluster, "catalog.json")).unwrap_or_default()
-}
-
-fn user(name: &str, operations: &str) -> String {
-    let acls =
-        format!("authorization: {{acls: [{{resource: {{type: topic, name: orders}}, operations: [{operations}]}}]}}");
-    object("KafkaUser", &format!("name: {name}"), &format!("authentication: {{type: scram-sha-512}}, {acls}"))
 }
 
 /// Gives the names in `to` what they have in `from`, which may be nothing.

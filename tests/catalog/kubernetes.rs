@@ -1,12 +1,13 @@
 use std::fs;
 
+use kafka_protocol::messages::CreatePartitionsRequest;
+use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use serde_json::Value;
 
 use super::*;
 use crate::harness::{ApiServer, Process, RELEASE, run};
 use crate::kubernetes::pods::Pods;
 use crate::kubernetes::{events, message, reported, topic_event};
-use crate::manifests::object;
 
 /// One broker and the operator.
 fn start(api: &ApiServer) -> (Cluster, Process) {
@@ -44,6 +45,7 @@ fn resources_that_vanish_unseen_come_back_to_their_records() {
     unseen(&mut cluster, "--all");
     wait_until("the topics to be held", || held(&cluster) == Some(5));
     assert!(cluster[0].log().contains("topic b is held") && cluster.tenure(&["log"]).success().contains("is held"));
+    wait_until("an event", || api.get("events")["items"][0]["reason"] == "TopicsHeld");
     api.apply(&git(&["a", "b", "c"])).success();
     wait_until("three to be taken over", || held(&cluster) == Some(2));
     assert_eq!(names.map(|name| records(&cluster, name)), [1; 5]);
@@ -67,12 +69,20 @@ fn resources_that_vanish_unseen_come_back_to_their_records() {
 }
 
 #[test]
-fn an_etcd_that_is_restored_from_a_backup_deletes_nothing() {
+fn an_etcd_that_is_restored_from_a_backup_deletes_nothing_and_brings_no_right_back() {
     let mut api = ApiServer::start();
     let (cluster, _operator) = start(&api);
-    api.apply(&topic("orders", "config: {retention.ms: 1}")).success();
-    reported(&api, "kafkatopic/orders", "Ready");
+    api.apply(
+        &(topic("orders", "config: {retention.ms: 1}") + &user("alice", "Read, Delete") + &user("mallory", "Read")),
+    )
+    .success();
+    for resource in ["kafkatopic/orders", "kafkauser/alice", "kafkauser/mallory"] {
+        reported(&api, resource, "Ready");
+    }
     api.back_up();
+    api.kubectl(&["delete", "kafkauser/mallory"]).success();
+    api.apply(&user("alice", "Read")).success();
+    reported(&api, "kafkauser/alice", "Ready");
     api.apply(&(topic("orders", "config: {retention.ms: -1}") + &topic("later", ""))).success();
     write(&cluster, "later");
     write(&cluster, "orders");
@@ -80,6 +90,18 @@ fn an_etcd_that_is_restored_from_a_backup_deletes_nothing() {
     api.restore();
     wait_until("the later topic to be held", || held(&cluster) == Some(1));
     assert!(message(&reported(&api, "kafkatopic/orders", "Outdated")).contains("tenure manifests"));
+    for resource in ["kafkauser/alice", "kafkauser/mallory"] {
+        assert!(message(&reported(&api, resource, "InvalidUser")).contains("after a restore"));
+    }
+    let authority = file(&cluster, "acls.json") + &file(&cluster, "credentials.json");
+    assert!(
+        authority.contains("Read") && !authority.contains("Delete") && !authority.contains("mallory"),
+        "{authority}"
+    );
+
+    let grow = CreatePartitionsTopic::default().with_name(name("orders")).with_count(2).with_assignments(None);
+    let grow = CreatePartitionsRequest::default().with_topics(vec![grow]).with_timeout_ms(30_000);
+    assert_eq!(client(&cluster).call(3, &grow).results[0].error_code, 0);
     api.apply(&cluster.tenure(&["manifests"]).success()).success();
     for name in ["orders", "later"] {
         reported(&api, &format!("kafkatopic/{name}"), "Ready");

@@ -3,10 +3,13 @@
 mod embedded;
 mod kubernetes;
 
+use std::fs;
+
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::{DeleteTopicsRequest, MetadataRequest};
 
 use crate::harness::{Cluster, wait_for, wait_until};
+use crate::manifests::object;
 use crate::protocol::client::{Client, batch, fetch, name, produce, values};
 
 fn client(cluster: &Cluster) -> Client {
@@ -44,7 +47,17 @@ fn delete(cluster: &Cluster, topic: &str) -> Option<String> {
 }
 
 fn topic(name: &str, spec: &str) -> String {
-    crate::manifests::object("KafkaTopic", &format!("name: {name}"), spec)
+    object("KafkaTopic", &format!("name: {name}"), spec)
+}
+
+fn user(name: &str, operations: &str) -> String {
+    let acls =
+        format!("authorization: {{acls: [{{resource: {{type: topic, name: orders}}, operations: [{operations}]}}]}}");
+    object("KafkaUser", &format!("name: {name}"), &format!("authentication: {{type: scram-sha-512}}, {acls}"))
+}
+
+fn file(cluster: &Cluster, name: &str) -> String {
+    fs::read_to_string(cluster.data.join("__cluster").join(name)).unwrap_or_default()
 }
 
 /// `spec` is a field of `metadata`.

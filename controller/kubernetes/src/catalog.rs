@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use tenure_catalog::resource::{Resource, names_for};
 use tenure_catalog::topics::{KafkaTopic, NewTopic, TopicEdit, TopicListing};
-use tenure_catalog::users::{KafkaUser, UserObject, UserSpec, unquoted};
+use tenure_catalog::users::{Edit, KafkaUser, UserObject, UserSpec, unquoted};
 use tenure_catalog::{BROKER_MANAGER, Catalog, CatalogError};
 use tenure_journal::decision::{Custody, Origin};
 use tenure_journal::state::Topic;
@@ -26,12 +26,15 @@ pub(crate) struct ResourceCatalog(ApiServer);
 
 pub(crate) fn user_object(object: &DynamicObject) -> UserObject {
     let user: Result<KafkaUser, _> = resources::parse_whole(object);
-    let created = resources::metadata(object).creation_timestamp.unwrap_or_default().into();
+    let metadata = resources::metadata(object);
+    let created = metadata.creation_timestamp.unwrap_or_default().into();
     UserObject {
         name: object.name_any(),
         uid: object.uid().unwrap_or_default(),
         created,
         spec: user.map(|user| user.spec).map_err(|error| unquoted(&error)),
+        edit: Some(Edit { generation: metadata.generation, by_request: metadata.origin().principal.is_some() }),
+        spec: user.map(|user| user.spec),
     }
 }
 

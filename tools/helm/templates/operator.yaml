@@ -31,6 +31,7 @@ rules:
   - {apiGroups: [kafka.tenure.dev], resources: [kafkatopics, kafkausers], verbs: [list, watch, patch]}
   - {apiGroups: [kafka.tenure.dev], resources: [kafkaclusters], verbs: [list, watch]}
   - {apiGroups: [kafka.tenure.dev], resources: [kafkatopics], verbs: [delete]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
   - apiGroups: [kafka.tenure.dev]
     resources: [kafkatopics/status, kafkausers/status, kafkaclusters/status]
     verbs: [update]

@@ -22,7 +22,7 @@ use tenure_journal::ids::{TopicId, WallTime};
 use tenure_journal::note::{Note, Subject};
 use tenure_journal::state::ClusterState;
 pub use verdict::custody_in_words;
-pub(crate) use verdict::{Verdict, adoption_hint};
+pub(crate) use verdict::{TopicFault, Verdict, adoption_hint};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rules {
@@ -57,6 +57,15 @@ pub fn decide(
             Event::TopicCustodyChanged { topic, to: to @ (Custody::Held | Custody::Outdated), origin } => {
                 if let Some(topic) = state.topic(*topic) {
                     tracing::warn!("topic {} {}", topic.name, custody_in_words(*to, &origin.resource));
+                }
+            }
+            Event::RetentionDeferred { topic, grace } => {
+                if let Some(topic) = state.topic(*topic) {
+                    tracing::warn!(
+                        "topic {} has a shorter retention now, which waits until {}",
+                        topic.name,
+                        grace.until
+                    );
                 }
             }
             _ => {}

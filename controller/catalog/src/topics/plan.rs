@@ -202,8 +202,8 @@ impl<'a> Plan<'a> {
                 Some(owner) => {
                     let holder = objects[owner].origin.resource.clone();
                     let conflict = TopicFault::Duplicate { topic: name.clone(), holder };
-                    self.verdicts[at] =
-                        Verdict::Refused(objects[at].fault.clone().map_or(conflict, TopicFault::Unreadable));
+                    // Only its own fault keeps a manifest from taking over from an implicit holder.
+                    self.verdicts[at] = Verdict::Refused(self.check(&objects[at]).err().unwrap_or(conflict));
                 }
                 None => match self.create(&objects[at], name, new_id) {
                     Ok(()) => owner = Some(at),

@@ -10,7 +10,7 @@ use tenure_journal::state::{ClusterState, Topic};
 use tenure_journal::volume::{Access, Volume};
 use tenure_journal::{During, Layout, LogError};
 
-use crate::topics::{self, KafkaTopic, Rules, TopicListing, Verdict, annotation};
+use crate::topics::{self, KafkaTopic, Rules, TopicFault, TopicListing, Verdict, annotation};
 
 /// In each topic's folder, for people who look there. Nothing in Tenure reads it.
 pub const CONFIG_FILE: &str = ".config.json";
@@ -57,7 +57,10 @@ impl TopicReconciler {
     fn conclude(&mut self, state: &ClusterState, mut resource: KafkaTopic, verdict: Verdict) -> KafkaTopic {
         let held = state.topic_named(resource.topic_name()).filter(|topic| topic.origin.uid == resource.metadata.uid);
         let name = resource.metadata.name.clone();
-        let outcome = match (verdict, held) {
+        // A watch that is a moment behind the journal shows an earlier spec too.
+        let lags = verdict == Verdict::Refused(TopicFault::Outdated)
+            && held.is_some_and(|topic| topic.custody != Custody::Outdated);
+        let outcome = match (if lags { Verdict::Pending } else { verdict }, held) {
             (Verdict::Refused(refusal), _) => Err((refusal.reason(), refusal.to_string())),
             (Verdict::Ready(id), Some(topic)) => {
                 resource.metadata.annotations.insert(annotation::TOPIC_ID.into(), id.to_string());

@@ -11,6 +11,7 @@ use super::acl::Acl;
 use super::scram::{Base64, Verifier};
 use super::spec::Password;
 use super::unquoted;
+use super::versions::Versions;
 use crate::turn::Turn;
 
 pub const CREDENTIALS: &str = "credentials.json";
@@ -77,6 +78,8 @@ pub struct Acls {
     /// The users of deleted KafkaUsers that logged in with a certificate, which outlives them.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub deleted_subjects: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "Versions::is_empty")]
+    pub(super) versions: Versions,
 }
 
 /// Which KafkaUser a user is.

@@ -32,6 +32,7 @@ impl KafkaUser {
             name: self.metadata.name.clone(),
             uid: self.metadata.uid.clone(),
             created,
+            edit: None,
             spec: Ok(self.spec.clone()),
         }
     }

@@ -15,6 +15,7 @@ mod secrets;
 mod spec;
 mod status;
 mod unquoted;
+mod versions;
 
 pub use kafka_user::KafkaUser;
 pub use reconcile::{Carryover, Outcome, UserReconciler};
@@ -25,3 +26,4 @@ pub use spec::{AuthenticationKind, INLINE_PASSWORD, SecretMetadata, UserSpec};
 pub use status::{UserObject, UserStatus};
 pub(crate) use unquoted::field_name;
 pub use unquoted::unquoted;
+pub use versions::Edit;

@@ -105,6 +105,7 @@ impl<'a> UserReconciler<'a> {
     ) -> (Credentials, Acls, Vec<Outcome>) {
         let mut credentials = salvage(files::CREDENTIALS, stored.credentials.as_deref(), &self.memory.credentials);
         let mut acls = salvage(files::ACLS, stored.acls.as_deref(), &self.memory.acls);
+        let users = &acls.versions.screen(users);
         let had_certificates = acls.identities.iter().flatten().filter(|identity| identity.certificate);
         acls.deleted_subjects.extend(had_certificates.map(|identity| identity.user.clone()));
         let mut histories = OnFile::take_all(&mut credentials, &mut acls);

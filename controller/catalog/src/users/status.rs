@@ -6,6 +6,7 @@ use tenure_journal::ids::WallTime;
 
 use super::files::{Credential, SpecKeys};
 use super::spec::{AuthenticationKind, UserSpec};
+use super::versions::Edit;
 
 /// One KafkaUser, as written.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,6 +15,8 @@ pub struct UserObject {
     /// Tells it from an earlier resource of the same name.
     pub uid: String,
     pub created: WallTime,
+    /// Absent for the embedded catalog, which is rebuilt if it goes back.
+    pub edit: Option<Edit>,
     /// The error says why the spec could not be read.
     pub spec: Result<UserSpec, String>,
 }

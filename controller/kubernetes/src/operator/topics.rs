@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
 use kube::api::{DeleteParams, DynamicObject, Patch, Preconditions};
-use kube::{Api, ResourceExt};
+use kube::runtime::events::{Event, EventType, Recorder};
+use kube::{Api, Resource, ResourceExt};
 use serde_json::json;
 use tenure_catalog::topics::reconcile::TopicReconciler;
-use tenure_catalog::topics::{KafkaTopic, Rules, annotation};
+use tenure_catalog::topics::{KafkaTopic, Rules, annotation, custody_in_words};
 use tenure_journal::ids::FormatVersion;
 use tenure_journal::state::ClusterState;
 use tenure_journal::volume::Volume;
@@ -24,13 +25,15 @@ const POLL: Duration = Duration::from_millis(250);
 /// How soon it tries again after a failure, and looks again when nothing has changed.
 const RETRY: Duration = Duration::from_secs(5);
 const WRITES_AT_ONCE: usize = 8;
+/// Kubernetes keeps an event for an hour.
+const REMINDER: Duration = Duration::from_secs(1800);
 
 /// It blocks on the volume, so it has a thread of its own.
 pub(super) fn run(api_server: &ApiServer, volume: Arc<dyn Volume>, layout: Layout, rules: Rules) {
     let mut mirrored = Kind::Topic.mirror(&api_server.client, &api_server.namespace);
     let mut tailer = Tailer::open(volume.clone(), &layout.folders());
     let mut topics = TopicReconciler::new(volume, layout, rules);
-    let mut last = None;
+    let (mut last, mut reminded) = (None, None);
     loop {
         let outcome = tailer.poll(|_, _| {}).map_err(|error| error.to_string()).and_then(|()| {
             let state = tailer.cursor().state();
@@ -43,6 +46,13 @@ pub(super) fn run(api_server: &ApiServer, volume: Arc<dyn Volume>, layout: Layou
                 return Ok(());
             }
             last = Some((state.head().sequence, Instant::now()));
+            let held = state.held_topics().count();
+            if reminded.is_none_or(|(count, at): (_, Instant)| count != held || at.elapsed() > REMINDER) {
+                reminded = Some((held, Instant::now()));
+                if let Err(problem) = announce_held(api_server, state) {
+                    tracing::warn!("cannot make an event for the topics that are held: {problem}");
+                }
+            }
             let mirror = mirrored.borrow_and_update().clone().filter(|mirror| mirror.is_live);
             mirror.map_or(Ok(()), |mirror| reconcile(api_server, &mut topics, state, &mirror))
         });
@@ -51,6 +61,19 @@ pub(super) fn run(api_server: &ApiServer, volume: Arc<dyn Volume>, layout: Layou
         }
         thread::sleep(if outcome.is_ok() { POLL } else { RETRY });
     }
+}
+
+/// A resource that is missing has no status, so an event stands in for it.
+fn announce_held(api_server: &ApiServer, state: &ClusterState) -> Result<(), String> {
+    let Some(first) = state.held_topics().next() else { return Ok(()) };
+    let (count, words) = (state.held_topics().count(), custody_in_words(first.custody, &first.origin.resource));
+    let note = Some(format!("topic {} {words}. Topics held in all: {count}", first.name));
+    let event =
+        Event { type_: EventType::Warning, reason: "TopicsHeld".into(), note, action: "Hold".into(), secondary: None };
+    let kind = Kind::Topic.resource();
+    let missing = DynamicObject::new(&first.origin.resource, &kind).within(&api_server.namespace).object_ref(&kind);
+    let recorder = Recorder::new(api_server.client.clone(), OPERATOR_MANAGER.into());
+    api_server.wait(RETRY, recorder.publish(&event, &missing))?.map_err(|error| describe(&error))
 }
 
 fn reconcile(

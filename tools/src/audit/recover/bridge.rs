@@ -1,7 +1,7 @@
 //! The events that lead from the journal's intact part to a cluster that can run on what the volume holds.
 
 use tenure_catalog::topics::Rules;
-use tenure_journal::decision::{Event, Reason, Registration};
+use tenure_journal::decision::{Custody, Event, Reason, Registration};
 use tenure_journal::ids::{FormatVersion, LeaderEpoch, LogId, SlotId, TopicId, TopicName, WallTime};
 use tenure_journal::state::{ClusterState, Leadership};
 
@@ -89,14 +89,21 @@ impl Bridge<'_> {
 
     /// Only a topic that holds its name can be assigned, so this one borrows it for a moment.
     fn visit(&mut self, topic: TopicId, name: &TopicName, arrival: Event, purge_at: WallTime) -> Outcome {
-        let holder = self.state.topic_named(name.as_str()).map(|holder| (holder.id, Box::new(holder.origin.clone())));
-        if let Some((topic, origin)) = holder.clone() {
-            self.push(Event::TopicDeleted { topic, purge_at, origin });
+        let holder = self.state.topic_named(name.as_str()).cloned();
+        if let Some(holder) = &holder {
+            self.push(Event::TopicDeleted { topic: holder.id, purge_at, origin: Box::new(holder.origin.clone()) });
         }
         self.push(arrival);
         self.raise_topic(topic)?;
         self.push(Event::TopicDeleted { topic, purge_at, origin: Box::default() });
-        holder.into_iter().for_each(|(topic, origin)| self.push(Event::TopicAdopted { topic, origin }));
+        if let Some(holder) = holder {
+            let (topic, origin) = (holder.id, Box::new(holder.origin.clone()));
+            self.push(Event::TopicAdopted { topic, origin: origin.clone() });
+            // One that stood without a resource must not be taken to have lost it just now.
+            if holder.custody != Custody::Managed {
+                self.push(Event::TopicCustodyChanged { topic, to: holder.custody, origin });
+            }
+        }
         Ok(())
     }
 

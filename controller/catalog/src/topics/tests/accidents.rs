@@ -89,7 +89,7 @@ fn a_manifest_takes_over_from_a_resource_that_a_request_made() {
     world.settle();
     let id = world.id("Audit_Log");
     world.add("audit-log", "Audit_Log", 3).config.insert("retention.ms".into(), "soon".into());
-    assert_eq!(world.settle(), []);
+    assert_eq!((world.settle(), world.reasons()), (vec![], vec!["Ready", "InvalidConfig"]));
     world.listing.objects[1].config.insert("retention.ms".into(), "5".into());
     assert_eq!(world.reasons(), ["ResourceConflict", "Pending"]);
     world.settle();

@@ -19,6 +19,7 @@ fn objects(users: &[(&str, &str)]) -> Vec<UserObject> {
         name: uid.split('#').next().unwrap().to_owned(),
         uid: (*uid).to_owned(),
         created: WallTime(created),
+        edit: None,
         spec: serde_saphyr::from_str(yaml).map_err(|error| error.to_string()),
     };
     (0..).zip(users).map(object).collect()
