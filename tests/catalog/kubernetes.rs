@@ -175,7 +175,7 @@ fn a_misspelt_or_misplaced_field_is_refused_by_name_however_it_is_applied() {
         assert!(errors.iter().all(|error| error.contains(says)), "{manifest}: {errors:?}");
     }
 
-    api.kubectl(&["delete", "validatingadmissionpolicybinding/kafkatopics.kafka.tenure.dev"]).success();
+    api.kubectl(&["delete", "validatingadmissionpolicybinding/tenure.tenure.kafkatopics.kafka.tenure.dev"]).success();
     for (manifest, says) in [(misspelt, "confg"), (beside, "\"config\"")] {
         fs::write(&file, &manifest).unwrap();
         wait_until("the policy to go", || api.kubectl(&["replace", "-f", file.to_str().unwrap()]).code == Some(0));

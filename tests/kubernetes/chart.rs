@@ -30,6 +30,12 @@ fn the_charts_crds_are_those_of_the_rust_types() {
         run(tenure().arg("crds")).success() == committed,
         "run: tenure crds > tools/helm/crds/kafka.tenure.dev.yaml"
     );
+    let committed = fs::read_to_string(source("tools/helm/policies.yaml")).unwrap();
+    assert!(
+        run(tenure().args(["crds", "--policies"])).success() == committed,
+        "run: tenure crds --policies > tools/helm/policies.yaml"
+    );
+    run(std::process::Command::new(installed("k8s/bin/helm")).arg("lint").arg(source("tools/helm"))).success();
 }
 
 /// The ports that the chart's NetworkPolicy opens to any source, as ranges, once it has been checked that it lets only

@@ -98,7 +98,7 @@ fn a_mistake_that_helm_applies_never_becomes_a_grant_and_no_password_is_quoted()
     }
 
     // Where the policy that refuses them is not installed, they are stored as they were written.
-    api.kubectl(&["delete", "validatingadmissionpolicybinding/kafkausers.kafka.tenure.dev"]).success();
+    api.kubectl(&["delete", "validatingadmissionpolicybinding/tenure.tenure.kafkausers.kafka.tenure.dev"]).success();
     wait_until("the policy to go", || helm(&mistakes, false).code == Some(0));
     for field in mistakes.iter().map(name) {
         api.kubectl(&["wait", "--for=condition=Ready=False", &format!("kafkauser/{field}")]).success();

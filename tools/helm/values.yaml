@@ -58,6 +58,10 @@ podSecurityContext:
   fsGroupChangePolicy: OnRootMismatch
   seccompProfile: {type: RuntimeDefault}
 
+# Policies that refuse a KafkaTopic or KafkaUser with a misspelt or misplaced field. Installing them takes rights over
+# the whole Kubernetes cluster, as the CRDs do. Without them such a resource is stored, and is not ready.
+admissionPolicies: true
+
 operator:
   enabled: true
   resources:

@@ -34,7 +34,6 @@ pub(crate) fn user_object(object: &DynamicObject) -> UserObject {
         created,
         spec: user.map(|user| user.spec).map_err(|error| unquoted(&error)),
         edit: Some(Edit { generation: metadata.generation, by_request: metadata.origin().principal.is_some() }),
-        spec: user.map(|user| user.spec),
     }
 }
 

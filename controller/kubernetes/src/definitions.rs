@@ -44,19 +44,17 @@ impl Kind {
             },
         })
     }
+}
 
-    /// For a kind that people write: its definition, and what refuses a field that it lacks.
-    fn strict<Spec: JsonSchema, Detail: JsonSchema>(self, columns: &[(&str, &str, &str)]) -> Vec<Value> {
-        let mut definition = self.definition::<Spec, Detail>(columns);
-        let root = &mut definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
-        root["x-kubernetes-preserve-unknown-fields"] = json!(true);
-        root["x-kubernetes-validations"] =
-            json!([{"rule": "has(self.spec) || !has(oldSelf.spec)", "message": policy::NO_SPEC}]);
-        policy::keep_unknown_fields(&mut root["properties"]["spec"]);
-        policy::never_quote_a_password(&mut root["properties"]["spec"]);
-        let admission = policy::admission(&self.resource().plural, &root["properties"]["spec"]);
-        std::iter::once(definition).chain(admission).collect()
-    }
+/// For a kind that people write, whose mistakes must not be dropped in silence.
+fn keeping_unknown_fields(mut definition: Value) -> Value {
+    let root = &mut definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+    root["x-kubernetes-preserve-unknown-fields"] = json!(true);
+    root["x-kubernetes-validations"] =
+        json!([{"rule": "has(self.spec) || !has(oldSelf.spec)", "message": policy::NO_SPEC}]);
+    policy::keep_unknown_fields(&mut root["properties"]["spec"]);
+    policy::never_quote_a_password(&mut root["properties"]["spec"]);
+    definition
 }
 
 /// In the subset of OpenAPI that Kubernetes calls structural.
@@ -71,15 +69,26 @@ fn schema<T: JsonSchema>() -> Value {
     schema.to_value()
 }
 
-/// The CustomResourceDefinitions and their admission policies, as YAML.
+/// The CustomResourceDefinitions, as YAML.
 pub fn crds() -> Result<String, impl std::error::Error + Send + Sync + 'static> {
-    let objects = [
-        Kind::Topic.strict::<TopicSpec, TopicStatus>(&[
+    serde_saphyr::to_string_multiple(&[
+        keeping_unknown_fields(Kind::Topic.definition::<TopicSpec, TopicStatus>(&[
             ("Topic", "string", ".status.topicName"),
             ("Partitions", "integer", ".spec.partitions"),
-        ]),
-        Kind::User.strict::<UserSpec, UserStatus>(&[("Authentication", "string", ".spec.authentication.type")]),
-        vec![Kind::Cluster.definition::<ClusterSpec, ClusterStatus>(&[("Brokers", "integer", ".spec.brokers")])],
-    ];
-    serde_saphyr::to_string_multiple(&objects.concat())
+        ])),
+        keeping_unknown_fields(Kind::User.definition::<UserSpec, UserStatus>(&[(
+            "Authentication",
+            "string",
+            ".spec.authentication.type",
+        )])),
+        Kind::Cluster.definition::<ClusterSpec, ClusterStatus>(&[("Brokers", "integer", ".spec.brokers")]),
+    ])
+}
+
+/// The admission policies that go with them, as YAML.
+pub fn policies() -> Result<String, impl std::error::Error + Send + Sync + 'static> {
+    let specs = [(Kind::Topic, schema::<TopicSpec>()), (Kind::User, schema::<UserSpec>())];
+    serde_saphyr::to_string_multiple(
+        &specs.map(|(kind, spec)| policy::admission(&kind.resource().plural, &spec)).concat(),
+    )
 }

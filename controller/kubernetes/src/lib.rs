@@ -22,7 +22,7 @@ use tenure_controller::Platform;
 use tenure_controller::peers::NoPeers;
 
 pub use api_server::{ApiServer, ConnectError};
-pub use definitions::crds;
+pub use definitions::{crds, policies};
 
 /// What a broker takes from Kubernetes. `service` is the brokers' headless Service.
 pub fn platform(api_server: &ApiServer, service: Option<&str>) -> Platform {

@@ -257,8 +257,10 @@ impl Wording<'_> {
                     text += &format!(" and {}", config(settings));
                 }
                 text += &asker(origin);
-                // A topic that had the name until now was deleted by this same decision.
-                if let Some(old) = names.before.topic_named(name.as_str()).or_else(|| names.before.last_deleted(name)) {
+                // A topic that had the name until now was deleted by this same decision. A recovery gives it back.
+                let replaced =
+                    names.before.topic_named(name.as_str()).filter(|_| self.decision.cause != Cause::Recovery);
+                if let Some(old) = replaced.or_else(|| names.before.last_deleted(name)) {
                     text += &format!("; {}", adoption(old.id));
                 }
                 (name.to_string(), text, Plain)

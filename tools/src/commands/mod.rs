@@ -37,7 +37,7 @@ pub(crate) enum Invocation {
     /// Print a KafkaTopic for each topic, from the journal
     Manifests(manifests::Args),
     /// Print the CustomResourceDefinitions
-    Crds,
+    Crds(crds::Args),
     /// Keep a Kubernetes Lease for a host, or watch Leases
     Lease(lease::Args),
     /// Try what Tenure needs of a volume, and say whether it will do
@@ -73,7 +73,7 @@ impl Invocation {
             Self::Apply(args) => apply::run(args),
             Self::Delete(args) => delete::run(args),
             Self::Manifests(args) => manifests::run(args),
-            Self::Crds => crds::run(),
+            Self::Crds(args) => crds::run(args),
             Self::Lease(args) => lease::run(args),
             Self::Doctor(args) => doctor::run(args),
             Self::MarkVolume(args) => mark_volume::run(args),
