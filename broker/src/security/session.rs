@@ -141,3 +141,45 @@ impl Session {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::security::reload::Reloaded;
+    use crate::security::{Operation, Resource, Shared};
+
+    /// Everyone may read, and `admin` is a super user. Each of these users exists, with this uid.
+    fn security(uids: &[(&str, &str)]) -> Shared {
+        let config = toml::from_str("acls = true\nsuper_users = ['User:admin']").unwrap();
+        let mut security = Shared::new(&config, &[], &"broker-0".parse().unwrap(), "127.0.0.1:9092").unwrap();
+        let rule = json!({"resourceType": "topic", "name": "*", "patternType": "literal", "host": "*",
+            "operation": "Read", "permission": "allow"});
+        let identity = |(user, uid): &(_, _)| json!({"resource": user, "user": user, "uid": uid, "certificate": false});
+        let file = json!({"version": 1, "users": [{"resource": "all", "user": "*", "acls": [rule]}],
+            "identities": Value::from_iter(uids.iter().map(identity))});
+        let acls = Authorizer::parse(file.to_string().as_bytes()).unwrap();
+        security.acls = Reloaded::starting_with("acls.json", Vec::new(), acls);
+        security
+    }
+
+    #[test]
+    fn the_first_acls_that_lack_a_user_or_have_its_namesake_allow_its_sessions_nothing() {
+        let reads = |uids: &[(&str, &str)], session: &Session| {
+            security(uids).allows(session, Operation::Read, Resource::Topic("orders"))
+        };
+        let password = || Proof::Password { keys: Verifier::of_password(b"secret"), uid: Some("first".to_owned()) };
+        let session = |user, proof| Session::new(user, proof, [127, 0, 0, 1].into(), "default");
+        for user in ["alice", "admin"] {
+            for later in [&[][..], &[(user, "second")]] {
+                for session in [password(), Proof::Certificate { expires: None }].map(|proof| session(user, proof)) {
+                    assert!(reads(&[(user, "first")], &session));
+                    assert!(!reads(later, &session) && !reads(&[(user, "first")], &session));
+                }
+                // `credentials.json` is written second, so for a moment it still has the deleted user.
+                assert!(!reads(later, &session(user, password())));
+            }
+        }
+    }
+}
