@@ -90,6 +90,11 @@ fn a_mistake_that_helm_applies_never_becomes_a_grant_and_no_password_is_quoted()
     let inline = user("password", json!({"type": "scram-sha-512", "password": "hunter2"}), &[]);
     let mistakes = [with("typ", json!("deny")), with("hosts", json!(["10.0.0.1"])), inline];
     let name = |user: &Value| user["metadata"]["name"].as_str().unwrap().to_owned();
+    let probe = cluster.scratch().join("probe.json");
+    fs::write(&probe, mistakes[0].to_string()).unwrap();
+    wait_until("the server to load the chart's policy", || {
+        api.kubectl(&["create", "--dry-run=server", "--filename", probe.to_str().unwrap()]).stderr.contains("denied")
+    });
     for mistake in &mistakes {
         for server_side in [true, false] {
             let error = helm(std::slice::from_ref(mistake), server_side).failure();
