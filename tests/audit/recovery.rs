@@ -134,6 +134,10 @@ fn a_real_cluster_comes_back_from_a_corrupt_journal_a_corrupt_partition_and_an_o
 
     // The damage takes the very decision that created the topic.
     let before = stop(&mut cluster);
+    let kafka_only = std::net::TcpListener::bind(cluster[1].address()).unwrap();
+    let refusal = cluster.tenure(&["recover", "--restored", "--yes"]).failure();
+    assert!(refusal.contains(&format!("since {} answers", cluster[1].address())), "{refusal}");
+    drop(kafka_only);
     let segment = segment_path(&cluster.data.join("__cluster/journal"), SegmentNumber(0));
     let creation = fs::read(&segment).unwrap().windows(6).position(|bytes| bytes == b"orders").unwrap();
     flip_bit(&segment, |_| creation);

@@ -114,11 +114,7 @@ impl Script {
             incarnation: Incarnation(self.id()),
             // Nothing can listen on port 0.
             control_address: "127.0.0.1:0".into(),
-            endpoints: vec![Endpoint {
-                listener: "default".into(),
-                host: format!("broker-{broker}.tenure"),
-                port: 9092,
-            }],
+            endpoints: vec![Endpoint { listener: "default".into(), host: "127.0.0.1".into(), port: 0 }],
             reads_format: FormatVersion::CURRENT,
             software_version: "0.1.0".into(),
         }))

@@ -123,9 +123,10 @@ fn a_cleanly_stopped_log_that_has_lost_its_end_is_damage_and_no_offset_is_used_a
     assert_goes_on(&cluster, 160, 160);
 }
 
-/// Whether a segment ends in a frame of at most `len` bytes.
+/// Whether a segment ends in a frame of `len` bytes.
 fn ends_in_a_mark(path: &Path, len: usize) -> bool {
-    fs::read(path).unwrap().iter().rev().nth(len - 1) == Some(&0xF7)
+    let bytes = fs::read(path).unwrap();
+    bytes[bytes.len() - len..].starts_with(b"\xF7TN\x8E")
 }
 
 #[test]

@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::fence::{End, Fence};
+use super::fence::{Block, End, Fence};
 use super::segment::{Segment, numbers, segment_path};
 use crate::error::{Damage, LogError};
 use crate::ids::{LogEpoch, SegmentNumber};
-use crate::volume::{Access, Volume};
+use crate::volume::Volume;
 
 /// A listing can be out of date, so a segment counts as missing only once this many in a row lack it.
 pub(super) const LOOKS: usize = 8;
@@ -24,12 +24,12 @@ pub struct Closing {
 impl Closing {
     pub fn record(&self) -> Result<(), LogError> {
         // An heir that got here first records the end itself, as its cut.
-        if self.fence.is_up(self.number)? { Ok(()) } else { self.fence.raise_with(self.number, Some(self.end)) }
+        if self.fence.is_up(self.number)? { Ok(()) } else { self.fence.raise_with(self.number, Block::Ended(self.end)) }
     }
 }
 
 pub(super) fn missing(folder: &Path, number: SegmentNumber) -> Damage {
-    let problem = "the segment is missing, though the fence shows that it was closed".into();
+    let problem = "the segment is missing, though the fence shows that it was written".into();
     Damage { path: segment_path(folder, number), position: 0, problem }
 }
 
@@ -62,7 +62,7 @@ impl Segment {
     /// Damage if its writer closed it, and it no longer reaches as far.
     pub(crate) fn check_length(&self, volume: &dyn Volume, folder: &Path) -> Result<(), LogError> {
         let Some(fence) = Fence::find(volume, folder)? else { return Ok(()) };
-        match fence.end_of(self.header().number)? {
+        match fence.block(self.header().number)?.end() {
             None => Ok(()),
             end => self.require(end, self.tail()?.cut),
         }
@@ -71,17 +71,18 @@ impl Segment {
 
 /// Damage if a log has lost an end that its fence knows of, so that a claim would refuse it. It is safe on a live log.
 pub fn check_end(volume: &dyn Volume, folder: &Path) -> Result<(), LogError> {
-    let closed = Fence::find(volume, folder)?.map(|fence| fence.highest_closed()).transpose()?;
-    let Some(closed) = closed.flatten() else { return Ok(()) };
+    let Some(fence) = Fence::find(volume, folder)? else { return Ok(()) };
+    let Some(closed) = fence.highest_closed()? else { return Ok(()) };
+    let known = if fence.block(closed)? == Block::Followed { closed.next() } else { closed };
     for _ in 0..LOOKS {
-        match numbers(volume, folder)?.pop() {
+        match numbers(volume, folder)?.pop().filter(|last| *last >= known) {
             Some(last) if last > closed => return Ok(()),
-            Some(last) if last == closed => match Segment::open_for(volume, folder, last, Access::Read) {
+            Some(last) => match Segment::open(volume, folder, last) {
                 Err(error) if error.is_not_found() => {}
                 segment => return segment?.check_length(volume, folder),
             },
-            _ => {}
+            None => {}
         }
     }
-    Err(missing(folder, closed).into())
+    Err(missing(folder, known).into())
 }

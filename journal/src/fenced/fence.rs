@@ -1,6 +1,6 @@
 //! The fence is a length: segment k is closed once the file reaches past k × 4096.
 //!
-//! Block k may also say where segment k ended, if its own writer closed it.
+//! Block k may also hold a word from the writer of segment k: where it ended, or that another follows it.
 
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,23 @@ pub(super) const NAME: &str = "fence";
 const STRIDE: u64 = 4096;
 const FILLER: u8 = 0xFE;
 const END_MAGIC: [u8; 8] = *b"TENUREND";
+const FOLLOWED_MAGIC: [u8; 8] = *b"TENURNXT";
 const END_LEN: usize = 44;
+
+/// What the fence says of one segment, besides whether it is closed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Block {
+    Blank,
+    Ended(End),
+    /// Its writer rolled, and the next segment's name was synced.
+    Followed,
+}
+
+impl Block {
+    pub fn end(self) -> Option<End> {
+        if let Self::Ended(end) = self { Some(end) } else { None }
+    }
+}
 
 /// How far a segment had been acknowledged when its writer closed it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,19 +84,24 @@ impl Fence {
 
     /// Closes `segment` and all before it, for good.
     pub fn raise(&self, segment: SegmentNumber) -> Result<(), LogError> {
-        self.raise_with(segment, None)
+        self.raise_with(segment, Block::Blank)
     }
 
-    pub(super) fn raise_with(&self, segment: SegmentNumber, end: Option<End>) -> Result<(), LogError> {
-        let mut block = end.as_ref().map(End::encode).unwrap_or_default();
+    pub(super) fn raise_with(&self, segment: SegmentNumber, says: Block) -> Result<(), LogError> {
+        let mut block = match says {
+            Block::Blank => Vec::new(),
+            Block::Ended(end) => end.encode(),
+            Block::Followed => FOLLOWED_MAGIC.to_vec(),
+        };
         block.resize(STRIDE as usize, FILLER);
         let raised = self.file.write_at(segment.0.saturating_mul(STRIDE), &block);
         raised.and_then(|()| self.file.sync()).during("raise", &self.path)
     }
 
-    /// What the writer of `segment` recorded, if it closed it.
-    pub fn end_of(&self, segment: SegmentNumber) -> Result<Option<End>, LogError> {
-        Ok(End::decode(&self.file.read_at(segment.0.saturating_mul(STRIDE), END_LEN).during("read", &self.path)?))
+    pub fn block(&self, segment: SegmentNumber) -> Result<Block, LogError> {
+        let bytes = self.file.read_at(segment.0.saturating_mul(STRIDE), END_LEN).during("read", &self.path)?;
+        let otherwise = if bytes.starts_with(&FOLLOWED_MAGIC) { Block::Followed } else { Block::Blank };
+        Ok(End::decode(&bytes).map_or(otherwise, Block::Ended))
     }
 
     /// Only a successful read of no bytes means "not fenced".

@@ -12,7 +12,7 @@ mod writer;
 
 pub use cut::CutOff;
 pub use end::{Closing, check_end, short_of};
-pub use fence::{End, Fence};
+pub use fence::{Block, End, Fence};
 pub use frame::{FRAME_HEADER_LEN, Frame, MAX_PAYLOAD_LEN};
 pub use header::{Claimant, Header, Predecessor};
 pub use scan::{Ending, Scan};

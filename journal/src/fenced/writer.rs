@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::cut::CutOff;
 use super::end::{self, Closing};
-use super::fence::{End, Fence};
+use super::fence::{Block, End, Fence};
 use super::frame::{self, FRAME_HEADER_LEN, Frame, MAX_PAYLOAD_LEN};
 use super::header::{Claimant, Header, Predecessor};
 use super::segment::{self, Segment, Tail, segment_path};
@@ -88,6 +88,8 @@ pub struct LogWriter {
     end: u64,
     standing: WriterPhase,
     progress: Progress,
+    /// The segment that this writer last rolled from, until the fence says that another follows it.
+    rolled_from: Option<SegmentNumber>,
     cut_off: Vec<CutOff>,
 }
 
@@ -114,19 +116,21 @@ impl LogWriter {
         mut recover: impl FnMut(Option<Sealed<'_>>) -> Result<Vec<u8>, LogError>,
     ) -> Result<Self, LogError> {
         let claim = ClaimRequest { folder, claimant, tie, opened: opened.filter(|_| !Shortcut::NoOpenedCheck.taken()) };
-        let (mut lost_race, mut times_short) = (io::Error::other("other writers keep claiming it"), 0);
+        let (mut lost_race, mut shortfalls) = (io::Error::other("other writers keep claiming it"), Vec::new());
         for _ in 0..CLAIM_ATTEMPTS {
             match Self::try_claim(&volume, claim, &mut recover) {
                 Ok(writer) => return Ok(writer),
                 Err(Setback::LostRace) => {}
-                Err(Setback::Short(damage)) if times_short + 1 == CLAIM_ATTEMPTS => return Err(damage.into()),
-                Err(Setback::Short(_)) => times_short += 1,
+                Err(Setback::Short(damage)) => shortfalls.push(damage),
                 // Retention took a segment that a stale listing showed, or this host has yet to see a new one.
                 Err(Setback::Failed(error)) if error.is_not_found() => lost_race = io::Error::other(error.to_string()),
                 Err(Setback::Failed(error)) => return Err(error),
             }
         }
-        Err(lost_race).during("claim", folder)
+        match shortfalls.pop() {
+            Some(damage) if shortfalls == vec![damage.clone(); CLAIM_ATTEMPTS - 1] => Err(damage.into()),
+            _ => Err(lost_race).during("claim", folder),
+        }
     }
 
     fn try_claim(
@@ -178,6 +182,7 @@ impl LogWriter {
             end,
             standing: WriterPhase::Writing,
             progress: Progress::Claimed,
+            rolled_from: None,
             cut_off,
         })
     }
@@ -230,22 +235,26 @@ impl LogWriter {
         })
     }
 
-    /// Whether nothing follows the last frame yet.
+    /// Whether nothing yet vouches for the last frame, or the last roll.
     pub fn needs_mark(&self) -> bool {
-        self.progress == Progress::Appended && !Shortcut::NoIdleMark.taken()
+        (self.progress == Progress::Appended || self.rolled_from.is_some()) && !Shortcut::NoIdleMark.taken()
     }
 
     /// Follows the last frame, if need be, with one that changes nothing. A broken frame before a whole one is damage,
     /// so the last can then no longer pass for a torn write. A mark is synced like any frame, or the next could reach
-    /// the disk without it.
+    /// the disk without it. After a roll it also tells the fence, since the journal knows only of claims.
     pub fn mark(&mut self, payload: &[u8]) -> Result<(), LogError> {
-        if self.needs_mark() {
-            // A leader that wakes from a pause need leave nothing past its cut.
-            self.check()?;
+        if !self.needs_mark() {
+            return Ok(());
+        }
+        // A leader that wakes from a pause need leave nothing past its cut.
+        self.check()?;
+        if self.progress == Progress::Appended {
             self.append(&[payload])?;
             self.progress = Progress::Vouched;
         }
-        Ok(())
+        let rolled_from = self.rolled_from.take();
+        rolled_from.map_or(Ok(()), |previous| self.step(|log| log.fence.raise_with(previous, Block::Followed)))
     }
 
     /// The step that closes the log where it now ends, unless there is nothing to record.
@@ -291,7 +300,7 @@ impl LogWriter {
             prologue,
         };
         let segment = link(&*self.volume, &self.folder, &self.fence, &header)?.ok_or_else(|| self.fenced())?;
-        (self.end, self.progress) = (segment.start(), Progress::Vouched);
+        (self.end, self.progress, self.rolled_from) = (segment.start(), Progress::Vouched, Some(current.number));
         self.segment = Arc::new(segment);
         Ok(())
     }
@@ -336,18 +345,21 @@ fn seal(
         volume.sync_folder(folder).during("sync", folder)?;
     }
     // Raising the fence must not erase it, or a claim that it refuses would succeed when tried again.
-    let end = fence.end_of(last)?;
+    let block = fence.block(last)?;
+    if block == Block::Followed {
+        return Err(Setback::Short(end::missing(folder, last.next())));
+    }
     if !Shortcut::ReadBeforeFence.taken() {
-        fence.raise_with(last, end)?;
+        fence.raise_with(last, block)?;
     }
     // Everything acknowledged was synced before the fence rose, but only a handle opened since is sure to show it.
     let segment = Segment::open_for(volume, folder, last, Access::Write)?;
     admit(folder, segment.header(), claimant, tie)?;
     let Tail { last_frame, cut, len } = segment.tail()?;
     if Shortcut::ReadBeforeFence.taken() {
-        fence.raise_with(last, end)?;
+        fence.raise_with(last, block)?;
     }
-    segment.require(end, cut)?;
+    segment.require(block.end(), cut)?;
     // The last frame may be readable and not yet durable, and a sync covers only what this host wrote.
     if let Some((position, bytes)) = last_frame.as_ref().filter(|_| !Shortcut::ClaimWithoutSync.taken()) {
         segment.file.write_at(*position, bytes).and_then(|()| segment.file.sync()).during("seal", segment.path())?;

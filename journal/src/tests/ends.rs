@@ -77,6 +77,19 @@ fn each_of_the_three_safeguards_is_needed() {
 }
 
 #[test]
+fn a_segment_that_a_writer_rolled_to_cannot_vanish_once_it_is_idle() {
+    let (volume, mut writer) = written();
+    writer.roll(Vec::new()).unwrap();
+    writer.mark(&[]).unwrap();
+    assert!(!writer.needs_mark());
+    check_end(&*volume, LOG.as_ref()).unwrap();
+    volume.remove(writer.segment().path()).unwrap();
+    for refused in [check_end(&*volume, LOG.as_ref()), claim(&volume, 3, Some(2)).map(drop)] {
+        assert!(matches!(refused, Err(LogError::Damaged(damage)) if damage.path == writer.segment().path()));
+    }
+}
+
+#[test]
 fn a_mark_is_not_marked_and_a_deposed_writer_leaves_neither_a_mark_nor_an_end() {
     let (volume, mut writer) = written();
     writer.mark(&[]).unwrap();

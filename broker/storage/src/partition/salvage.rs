@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tenure_journal::LogError;
-use tenure_journal::fenced::{Claimant, FRAME_HEADER_LEN, Fence, Frame, Segment, numbers};
+use tenure_journal::fenced::{Block, Claimant, FRAME_HEADER_LEN, Fence, Frame, Segment, numbers};
 use tenure_journal::ids::{LeaderEpoch, Offset, WallTime};
 use tenure_journal::state::Opening;
 use tenure_journal::volume::Volume;
@@ -111,10 +111,13 @@ fn walk(
     };
     let mut found = Salvage { next: start, ..Salvage::default() };
     let (numbers, fence) = (numbers(volume, folder)?, Fence::find(volume, folder)?);
-    let end_of = |number| fence.as_ref().map_or(Ok(None), |fence| fence.end_of(number));
+    let block = |number| fence.as_ref().map_or(Ok(Block::Blank), |fence| fence.block(number));
+    let end_of = |number| block(number).map(Block::end);
     let (last, closed) = (numbers.last().copied(), fence.as_ref().map_or(Ok(None), Fence::highest_closed)?);
     let reached = last.map(open).transpose()?.flatten().map(|segment| segment.header().writer.epoch);
-    let lacks_newest = closed > last || reached.is_none() || reached < opened.map(|opened| opened.epoch.into());
+    let was_followed = last.map(block).transpose()? == Some(Block::Followed);
+    let lacks_newest =
+        closed > last || was_followed || reached.is_none() || reached < opened.map(|opened| opened.epoch.into());
     for &number in &numbers {
         let Some(segment) = open(number)? else { continue };
         found.skip_to(Prologue::of(&segment).map_or(start, |prologue| prologue.state.next));

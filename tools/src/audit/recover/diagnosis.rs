@@ -8,7 +8,7 @@ use std::sync::Arc;
 use tenure_controller::FileLease;
 use tenure_controller::lease::LeaseStore;
 use tenure_journal::assignment::Assignment;
-use tenure_journal::decision::{Decision, Event};
+use tenure_journal::decision::{Decision, Event, Registration};
 use tenure_journal::fenced::{Fence, Segment, numbers};
 use tenure_journal::ids::*;
 use tenure_journal::state::{ClusterState, Opening, Topic};
@@ -53,7 +53,8 @@ pub(super) struct Diagnosis {
     pub(super) leader_epochs: BTreeMap<LogId, LeaderEpoch>,
     /// Any broker that a segment names.
     pub(super) writer: Option<BrokerName>,
-    pub(super) addresses: BTreeMap<BrokerName, String>,
+    /// Where each broker last listened.
+    pub(super) addresses: BTreeMap<BrokerName, Registration>,
     pub(super) highest_sequence: Sequence,
     /// The recovery's own; until the end of `make`, the highest found.
     pub(super) epoch: ControllerEpoch,
@@ -129,9 +130,8 @@ impl Diagnosis {
         self.highest_sequence = self.highest_sequence.max(decision.sequence);
         for event in &decision.events {
             match event {
-                Event::BrokerRegistered(broker) => {
-                    _ = self.addresses.insert(broker.name.clone(), broker.control_address.clone())
-                }
+                Event::BrokerRegistered(broker) => _ = self.addresses.insert(broker.name.clone(), (**broker).clone()),
+                Event::Detached => self.addresses.clear(),
                 &Event::Opened { log, epoch, first_offset, .. } => {
                     self.openings.insert(log, Opening { epoch, first_offset });
                 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use tenure_controller::heartbeat::{Secret, call};
 use tenure_controller::message::{Caller, Reply};
 use tenure_controller::presence::Presence;
+use tenure_journal::decision::Registration;
 use tenure_journal::ids::BrokerName;
 use tenure_journal::volume::Volume;
 use tenure_journal::{During, Layout};
@@ -22,14 +23,17 @@ pub(super) fn require(
     volume: &Arc<dyn Volume>,
     layout: &Layout,
     me: &Caller,
-    addresses: &BTreeMap<BrokerName, String>,
+    addresses: &BTreeMap<BrokerName, Registration>,
 ) -> Outcome {
-    let answers = |address: &str| {
-        let mut resolved = address.to_socket_addrs().into_iter().flatten();
-        resolved.any(|address| TcpStream::connect_timeout(&address, DIAL_TIMEOUT).is_ok())
-    };
-    for (name, address) in addresses.iter().filter(|(_, address)| answers(address)) {
-        if !serves_the_original(volume, layout, me, address)? {
+    for (name, Registration { control_address, endpoints, .. }) in addresses {
+        let running_at = if answers(control_address) {
+            (!serves_the_original(volume, layout, me, control_address)?).then(|| control_address.clone())
+        } else {
+            // A NetworkPolicy hides the control port from every pod but the brokers'.
+            let open = endpoints.iter().find(|at| answers((at.host.as_str(), at.port)));
+            open.map(|at| format!("{}:{}", at.host, at.port))
+        };
+        if let Some(address) = running_at {
             return Err(CommandError::Finding(format!(
                 "{name} seems to be running, since {address} answers, so nothing was changed. Stop every broker; if \
                  that address is no longer this cluster's, add --assume-stopped"
@@ -37,6 +41,11 @@ pub(super) fn require(
         }
     }
     Ok(())
+}
+
+fn answers(address: impl ToSocketAddrs) -> bool {
+    let mut resolved = address.to_socket_addrs().into_iter().flatten();
+    resolved.any(|address| TcpStream::connect_timeout(&address, DIAL_TIMEOUT).is_ok())
 }
 
 /// Whether the broker at `address` has this volume's secret, and yet is on another volume.
