@@ -130,6 +130,27 @@ fn a_topic_keeps_its_records_as_it_changes_hands() {
 }
 
 #[test]
+fn the_log_suggests_the_namesake_that_was_deleted_last() {
+    let mut cluster = Cluster::start(1);
+    let orders = topic("orders", "");
+    submit(&cluster, &["apply"], &orders).success();
+    for made in 1..=2 {
+        wait_until("the topic", || events(&cluster, "topicCreated").len() == made);
+        // One decision then has both the deletion and the namesake.
+        cluster[0].drain();
+        for command in ["delete", "apply"] {
+            submit(&cluster, &[command], &orders).success();
+        }
+        cluster[0].start();
+    }
+    wait_until("the last namesake", || events(&cluster, "topicCreated").len() == 3);
+    let log = cluster.tenure(&["log"]).success();
+    let suggested: Vec<_> = log.lines().filter_map(|line| Some(line.split_once("topic-id=")?.1)).collect();
+    let deleted: Vec<_> = events(&cluster, "topicDeleted").iter().map(|event| event["topicId"].clone()).collect();
+    assert_eq!((deleted.len(), deleted), (2, suggested.into_iter().map(Value::from).collect()));
+}
+
+#[test]
 fn a_misplaced_field_is_refused_by_name() {
     let cluster = Cluster::new(0);
     for (manifest, says) in [
