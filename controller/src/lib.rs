@@ -2,10 +2,12 @@
 //!
 //! This crate depends on `tenure-journal` and `tenure-catalog` alone among Tenure's. In reading order:
 //!
-//! - [`lease`] and [`peers`]: what a platform provides.
+//! - [`clock`] and [`Timeouts`]: time, and the workers that wait on it. [`message`]: what brokers say to each other.
+//! - [`lease`] and [`peers`]: what a platform provides. [`FileLease`] is the embedded platform's Lease.
 //! - `election`, [`liveness`], [`placement`] and `core`: the decisions, with no clock of their own.
 //! - [`presence`] and [`landmark`]: whether a broker is on the cluster's volume. [`steady`]: what time it is.
-//! - [`Plane`]: the workers that run them in each broker. [`message`] and [`heartbeat`]: how brokers talk.
+//! - [`Plane`]: the workers that run all of those in each broker.
+//! - [`heartbeat`]: the connections that carry their messages.
 
 pub mod clock;
 mod core;

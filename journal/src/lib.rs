@@ -2,11 +2,14 @@
 //!
 //! This crate depends on no other part of Tenure, on no async runtime and on no network. In reading order:
 //!
+//! - [`ids`], [`codec`], [`LogError`] and [`Layout`]: names, bytes, errors, and where things are on the volume.
 //! - [`volume`]: all file access. [`fenced`]: the log that one writer at a time appends to.
 //! - [`decision`]: what the journal records, [`note`]s included. [`state`]: the one fold over it.
-//! - [`Journal`] writes decisions. A [`Cursor`] applies them, for a [`Tailer`] (live) or a [`Replay`] (audit).
-//! - A [`Survey`] finds times and damage in the journal without a replay.
-//! - [`snapshot`] and [`assignment`] are caches of the state.
+//! - [`Journal`] writes decisions, as a frame's `payload`. A [`Cursor`] applies them, for a [`Tailer`] (live) or a
+//!   [`Replay`] (audit). A [`Survey`] finds times and damage without a replay.
+//! - [`snapshot`] and [`assignment`] are caches of the state. [`restore_snapshots`] writes the first.
+//! - [`Complaint`] keeps a repeated failure out of the process's log, in every crate.
+//! - For tests, `sim` is a volume and a clock that misbehave, and a [`Shortcut`] breaks the design on purpose.
 
 pub mod assignment;
 pub mod codec;
@@ -21,6 +24,7 @@ mod layout;
 pub mod note;
 mod payload;
 mod replay;
+mod restore;
 mod shortcut;
 #[cfg(any(test, feature = "sim"))]
 pub mod sim;
@@ -38,6 +42,7 @@ pub use error::{Damage, During, LogError};
 pub use journal::Journal;
 pub use layout::{Folders, Layout};
 pub use replay::{EventFilter, Replay};
+pub use restore::restore_snapshots;
 pub use shortcut::Shortcut;
 pub use survey::{Survey, salvage};
 pub use tailer::Tailer;

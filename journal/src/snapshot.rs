@@ -1,17 +1,14 @@
 //! The state at the start of each journal segment. Snapshots are a cache: deleting them changes no answer.
 
-use std::ops::ControlFlow;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use crate::codec;
-use crate::cursor::{Cursor, Entry};
-use crate::error::{During, LogError};
+use crate::cursor::Cursor;
+use crate::error::LogError;
 use crate::fenced::Segment;
 use crate::ids::{FormatVersion, SegmentNumber};
 use crate::layout::Folders;
 use crate::state::{ClusterState, Head};
-use crate::tailer::Tailer;
 use crate::volume::{Access, Volume};
 
 const MAGIC: [u8; 8] = *b"TENURSNP";
@@ -56,7 +53,7 @@ pub(crate) fn latest(volume: &dyn Volume, folders: &Folders, early_enough: impl 
     newest_of(volume, folders, &numbers(volume, folders).unwrap_or_default(), early_enough)
 }
 
-fn newest_of(
+pub(crate) fn newest_of(
     volume: &dyn Volume,
     folders: &Folders,
     numbers: &[SegmentNumber],
@@ -70,27 +67,20 @@ fn newest_of(
     numbers.iter().rev().find_map(usable).unwrap_or_default()
 }
 
-/// Writes every snapshot that is missing, up to that of segment `last`. They depend only on the journal, so it does
-/// not matter who does this, or how many at once.
-pub fn restore(volume: &Arc<dyn Volume>, folders: &Folders, last: SegmentNumber) -> Result<(), LogError> {
-    let present = numbers(&**volume, folders)?;
-    let is_missing = |number: &SegmentNumber| number.0 > 0 && present.binary_search(number).is_err();
-    let Some(first) = (0..=last.0).map(SegmentNumber).find(is_missing) else { return Ok(()) };
-    volume.create_folder(&folders.snapshots).during("create", &folders.snapshots)?;
+pub(crate) fn write(
+    volume: &dyn Volume,
+    folders: &Folders,
+    segment: SegmentNumber,
+    state: &ClusterState,
+) -> Result<(), LogError> {
+    let mut bytes = prefix();
+    codec::encode_into(state, &mut bytes);
+    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    volume.replace(&path(folders, segment), Access::CreateNew, &bytes)
+}
 
-    let cursor = newest_of(&**volume, folders, &present[..present.partition_point(|number| *number < first)], |_| true);
-    let mut written = Ok(());
-    Tailer::resume(volume.clone(), folders, cursor).poll_until(&mut |entry, state| {
-        let Entry::Segment(header) = entry else { return ControlFlow::Continue(()) };
-        if is_missing(&header.number) {
-            let mut bytes = prefix();
-            codec::encode_into(state, &mut bytes);
-            bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-            written = volume.replace(&path(folders, header.number), Access::CreateNew, &bytes);
-        }
-        if written.is_ok() && header.number < last { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-    })?;
-    written?;
+/// Removes those of other formats.
+pub(crate) fn discard_outdated(volume: &dyn Volume, folders: &Folders) -> Result<(), LogError> {
     let names = volume.names(&folders.snapshots)?;
     let mut outdated = names.iter().filter(|name| name.ends_with(".snapshot") && !name.ends_with(&suffix()));
     outdated.try_for_each(|name| volume.discard(&folders.snapshots.join(name)))

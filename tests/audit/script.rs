@@ -9,7 +9,7 @@ use tenure_journal::fenced::Claimant;
 use tenure_journal::ids::*;
 use tenure_journal::state::{ClusterState, Service};
 use tenure_journal::volume::{RealVolume, Volume};
-use tenure_journal::{Cursor, Journal, Layout, Tailer, snapshot};
+use tenure_journal::{Cursor, Journal, Layout, Tailer, restore_snapshots};
 use uuid::Uuid;
 
 pub(crate) struct Script {
@@ -153,7 +153,7 @@ impl Script {
 
     /// Writes the snapshots and `assignment.json`.
     pub(crate) fn publish(&self) {
-        snapshot::restore(&self.volume, &self.layout.folders(), self.journal.segment().number).expect("snapshots");
+        restore_snapshots(&self.volume, &self.layout.folders(), self.journal.segment().number).expect("snapshots");
         std::fs::write(self.layout.assignment(), Assignment::of(self.state()).to_json()).expect("assignment.json");
     }
 }

@@ -1,8 +1,17 @@
 //! The `tenure` command: wiring for the brokers and the operator, and the audit of a journal.
+//!
+//! Each module imports only those after it:
+//!
+//! - [`commands`]: one file for each subcommand, with its flags.
+//! - [`recover`] mends a volume, and [`doctor`] tries one out.
+//! - [`audit`] only reads: the journal through `tenure-journal`, and the logs through `tenure-storage`.
+//! - [`replacement`]: how a mended log's folder takes the old one's place.
 
 mod audit;
 mod commands;
 mod doctor;
+mod recover;
+mod replacement;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -61,7 +70,7 @@ fn main() -> ExitCode {
         LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
         LogFormat::Json => logs.json().init(),
     }
-    cli.command.run().unwrap_or_else(|error| {
+    cli.command.run(Cli::command).unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE
     })

@@ -8,7 +8,8 @@ use std::{iter, thread};
 use kube::{Client, Config};
 use tokio::runtime::{Builder, Handle};
 
-use crate::watch;
+/// The server ends each watch after this long, so one that has fallen silent is noticed soon after.
+pub(crate) const WATCH_RENEWED_AFTER: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct ApiServer {
@@ -46,7 +47,7 @@ impl ApiServer {
         // By default a refusal is retried for minutes, and a silent server is waited on for ever.
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(5));
-        config.read_timeout = Some(watch::RENEWED_AFTER + Duration::from_secs(10));
+        config.read_timeout = Some(WATCH_RENEWED_AFTER + Duration::from_secs(10));
         let namespace = namespace.unwrap_or_else(|| config.default_namespace.clone());
         let client = Client::try_from(config).map_err(|error| describe(&error))?;
         Ok(Self { client, namespace, runtime: Handle::current() })

@@ -1,7 +1,12 @@
 //! Tenure on Kubernetes. This is the only crate that talks to an API server.
 //!
-//! - [`platform`] gives a broker its lease store, catalog and peers. None is needed to start or to serve.
-//! - [`crds`] defines the custom resources, and [`operator`] turns them into files, Secrets, routes and status.
+//! It depends on `tenure-controller`, `tenure-catalog` and `tenure-journal`, and knows no broker. In reading order:
+//!
+//! - [`ApiServer`] is the client. `watch` mirrors the objects of one kind, and `resources` reads Tenure's own.
+//! - [`platform`] gives a broker its `controller_lease`, `catalog` (with `topic_watch`) and `peers`. None is needed to
+//!   start or to serve.
+//! - [`operator`] turns the custom resources into files, Secrets, routes and status.
+//! - [`crds`] defines those resources, and [`policies`] refuses their misspelt fields.
 //! - [`leases`] keeps and observes Leases for hosts that are not brokers.
 
 mod api_server;

@@ -13,10 +13,8 @@ use serde::de::DeserializeOwned;
 use tenure_catalog::topics::Deletion;
 use tokio::sync::watch;
 
-use crate::api_server::describe;
+use crate::api_server::{WATCH_RENEWED_AFTER, describe};
 
-/// The server ends each watch after this long, so one that has fallen silent is noticed soon after.
-pub(crate) const RENEWED_AFTER: Duration = Duration::from_secs(30);
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LAST_RETRY: Duration = Duration::from_secs(30);
 
@@ -72,7 +70,7 @@ pub(crate) fn mirror<K: Watched>(api: Api<K>, config: watcher::Config) -> Mirror
 
 pub(crate) fn mirror_with<K: Watched>(api: Api<K>, config: watcher::Config, witness: impl Witness<K>) -> Mirrored<K> {
     let (sender, mirrored) = watch::channel(None);
-    let config = config.timeout(RENEWED_AFTER.as_secs() as u32);
+    let config = config.timeout(WATCH_RENEWED_AFTER.as_secs() as u32);
     tokio::spawn(async move {
         let rebuild = async {
             let mut retry = FIRST_RETRY;

@@ -7,7 +7,7 @@ use tenure_journal::assignment::{Assignment, Publisher};
 use tenure_journal::fenced::{self, Header};
 use tenure_journal::ids::{SegmentId, SegmentNumber, Sequence};
 use tenure_journal::state::ClusterState;
-use tenure_journal::{Complaint, LogError, snapshot};
+use tenure_journal::{Complaint, LogError, restore_snapshots};
 
 use super::Plane;
 
@@ -62,7 +62,7 @@ impl Housekeeper {
         }
         let settings = &plane.settings;
         let done =
-            [self.publish(&decided), snapshot::restore(&settings.volume, &settings.layout.folders(), decided.segment)];
+            [self.publish(&decided), restore_snapshots(&settings.volume, &settings.layout.folders(), decided.segment)];
         settings.platform.chore.iter().for_each(|chore| chore(&decided.state));
 
         let failures =

@@ -8,7 +8,7 @@ use crate::assignment::{Assignment, Publisher};
 use crate::decision::Decision;
 use crate::fenced::{self, LogWriter, Tie};
 use crate::sim::{self, Disk, Faults, Process, Sim};
-use crate::{Entry, Staleness, codec, payload, snapshot};
+use crate::{Entry, Staleness, codec, payload, restore_snapshots, snapshot};
 
 fn rejections(tailer: &mut Tailer) -> Vec<(Sequence, Staleness)> {
     let mut rejected = Vec::new();
@@ -152,7 +152,7 @@ fn snapshots_change_no_answer_and_come_back_the_same() {
     let (folders, mut journal) = (site.layout.folders(), site.claim(0, 1).unwrap().rolling_at(500));
     names.try_for_each(|group| decide(&mut journal, &group)).unwrap();
     let last = journal.segment().number;
-    snapshot::restore(&site.volume, &folders, last).unwrap();
+    restore_snapshots(&site.volume, &folders, last).unwrap();
     let read_all = || {
         (1..=last.0)
             .map(|number| fs::read(snapshot::path(&folders, SegmentNumber(number))).unwrap())
@@ -172,6 +172,6 @@ fn snapshots_change_no_answer_and_come_back_the_same() {
     assert_eq!(view(), (SegmentNumber(last.0 - 2), expected.clone()));
     fs::remove_dir_all(&folders.snapshots).unwrap();
     assert_eq!(view(), (SegmentNumber(0), expected));
-    snapshot::restore(&site.volume, &folders, last).unwrap();
+    restore_snapshots(&site.volume, &folders, last).unwrap();
     assert_eq!(read_all(), originals);
 }

@@ -23,40 +23,40 @@ const LONG_WORK: usize = 16;
 /// A number above this that is no decision's was probably meant as a time.
 const LIKELY_UNIX_TIME: Sequence = Sequence(1_000_000_000);
 
-pub(super) const START: Sequence = Sequence(0);
-pub(super) const END: Sequence = Sequence(u64::MAX);
+pub(crate) const START: Sequence = Sequence(0);
+pub(crate) const END: Sequence = Sequence(u64::MAX);
 
 pub(crate) struct History {
-    pub(super) volume: RealVolume,
-    pub(super) folders: Folders,
+    pub(crate) volume: RealVolume,
+    pub(crate) folders: Folders,
     /// Absent in a copy of the journal folder alone.
-    pub(super) assignment: Option<PathBuf>,
+    pub(crate) assignment: Option<PathBuf>,
     /// Present for a whole volume.
-    pub(super) layout: Option<Layout>,
+    pub(crate) layout: Option<Layout>,
     /// What ended a replay early, and the last decision before it.
     stopped: RefCell<Option<(LogError, Sequence)>>,
 }
 
 /// One pass over the history.
-pub(super) struct Pass<'a> {
+pub(crate) struct Pass<'a> {
     /// It may start from a snapshot that is no later than this.
-    pub(super) snapshot: Option<Sequence>,
-    pub(super) last: Sequence,
+    pub(crate) snapshot: Option<Sequence>,
+    pub(crate) last: Sequence,
     /// Other events are neither shown nor applied, which is quicker.
-    pub(super) only: Option<EventFilter<'a>>,
-    pub(super) shows_progress: bool,
+    pub(crate) only: Option<EventFilter<'a>>,
+    pub(crate) shows_progress: bool,
 }
 
 impl Pass<'_> {
     /// Earlier decisions are shown too: at least one, since what was rejected in place of the first lies behind that.
-    pub(super) fn over(decisions: RangeInclusive<Sequence>) -> Self {
+    pub(crate) fn over(decisions: RangeInclusive<Sequence>) -> Self {
         let snapshot = decisions.start().0.checked_sub(2).map(Sequence);
         Self { snapshot, last: *decisions.end(), only: None, shows_progress: true }
     }
 }
 
 impl History {
-    pub(super) fn open(data: &Path) -> Outcome<Self> {
+    pub(crate) fn open(data: &Path) -> Outcome<Self> {
         let volume =
             RealVolume::at(data).map_err(|e| CommandError::Usage(format!("cannot read {}: {e}", data.display())))?;
         let layout = Some(Layout::new(data)).filter(|layout| layout.journal().is_dir());
@@ -96,7 +96,7 @@ impl History {
     }
 
     /// Looks for damage that a replay from a snapshot, or up to a point, would not meet.
-    pub(super) fn check(&self) -> Result<(), LogError> {
+    pub(crate) fn check(&self) -> Result<(), LogError> {
         self.survey().check(ALWAYS_CHECKED)
     }
 
@@ -104,16 +104,16 @@ impl History {
         Survey::take(&self.volume, &self.folders)
     }
 
-    pub(super) fn take_stop(&self) -> Option<(LogError, Sequence)> {
+    pub(crate) fn take_stop(&self) -> Option<(LogError, Sequence)> {
         self.stopped.take()
     }
 
     /// What ended a replay early, if anything has.
-    pub(super) fn stop(&self) -> Option<String> {
+    pub(crate) fn stop(&self) -> Option<String> {
         self.stopped.borrow().as_ref().map(|(error, _)| error.to_string())
     }
 
-    pub(super) fn replay(
+    pub(crate) fn replay(
         &self,
         pass: &Pass<'_>,
         mut visit: impl FnMut(Entry<'_>, &ClusterState) -> ControlFlow<()>,
@@ -139,19 +139,19 @@ impl History {
     }
 
     /// The cluster after a decision, or after the last if the journal ends sooner.
-    pub(super) fn state_at(&self, sequence: Sequence) -> ClusterState {
+    pub(crate) fn state_at(&self, sequence: Sequence) -> ClusterState {
         let pass = Pass { snapshot: Some(sequence), last: sequence, only: None, shows_progress: true };
         self.replay(&pass, |_, _| ControlFlow::Continue(())).into_state()
     }
 
     /// The cluster at a point that has to lie in the journal; with no point, now.
-    pub(super) fn state(&self, point: Option<&Point>, out: &mut Output) -> Outcome<ClusterState> {
+    pub(crate) fn state(&self, point: Option<&Point>, out: &mut Output) -> Outcome<ClusterState> {
         let state = self.state_at(self.until(point, out)?);
         self.require(point, &state).map(|()| state)
     }
 
     /// Refuses a sequence number that a replay towards it never reached.
-    pub(super) fn require(&self, point: Option<&Point>, state: &ClusterState) -> Outcome {
+    pub(crate) fn require(&self, point: Option<&Point>, state: &ClusterState) -> Outcome {
         match point {
             Some(&Point::Sequence(asked)) if asked > state.head().sequence && self.stop().is_none() => {
                 let hint =
@@ -164,7 +164,7 @@ impl History {
     }
 
     /// The last decision at or before `point`.
-    pub(super) fn until(&self, point: Option<&Point>, out: &mut Output) -> Outcome<Sequence> {
+    pub(crate) fn until(&self, point: Option<&Point>, out: &mut Output) -> Outcome<Sequence> {
         match point {
             None => Ok(END),
             Some(Point::Sequence(sequence)) => Ok(*sequence),
@@ -173,7 +173,7 @@ impl History {
     }
 
     /// The decisions between two points, both included.
-    pub(super) fn between(
+    pub(crate) fn between(
         &self,
         since: Option<&Point>,
         until: Option<&Point>,
@@ -217,6 +217,6 @@ impl History {
 }
 
 /// A bar on a terminal's stderr, which goes away when it is dropped.
-pub(super) fn progress(len: usize, shown: bool) -> ProgressBar {
+pub(crate) fn progress(len: usize, shown: bool) -> ProgressBar {
     if shown { ProgressBar::new(len as u64).with_finish(ProgressFinish::AndClear) } else { ProgressBar::hidden() }
 }

@@ -9,7 +9,7 @@ use tenure_journal::volume::{Marker, RealVolume, Volume};
 use tenure_journal::{Damage, Layout, LogError};
 use tenure_storage::partition::{Depth, inspect, partition_folder};
 
-use super::recover::Replacement;
+use crate::replacement::Replacement;
 
 /// The volumes that partitions may have been moved to.
 #[derive(Debug, clap::Args)]
@@ -26,10 +26,10 @@ pub(crate) fn named_folder(text: &str) -> Result<(VolumeName, PathBuf), String> 
 }
 
 /// Where a log is.
-pub(super) struct Site {
-    pub(super) volume: RealVolume,
-    pub(super) root: PathBuf,
-    pub(super) folder: PathBuf,
+pub(crate) struct Site {
+    pub(crate) volume: RealVolume,
+    pub(crate) root: PathBuf,
+    pub(crate) folder: PathBuf,
 }
 
 impl Site {
@@ -48,12 +48,12 @@ impl Site {
 }
 
 impl Volumes {
-    pub(super) fn named(&self) -> &[(VolumeName, PathBuf)] {
+    pub(crate) fn named(&self) -> &[(VolumeName, PathBuf)] {
         &self.volume
     }
 
     /// Follows a log from its first `folder` along its route, as far as the volumes that were named allow.
-    pub(super) fn locate(
+    pub(crate) fn locate(
         &self,
         own: RealVolume,
         layout: &Layout,
@@ -87,34 +87,34 @@ impl Volumes {
 }
 
 /// Every log that `state` has, deleted topics' included until their purge begins, and its first folder.
-pub(super) fn folders(layout: &Layout, state: &ClusterState) -> Vec<(LogId, PathBuf)> {
+pub(crate) fn folders(layout: &Layout, state: &ClusterState) -> Vec<(LogId, PathBuf)> {
     let partitions = state.topics().chain(state.tombstones().filter(|topic| !topic.purging)).flat_map(|topic| {
         topic.leaderships().map(|(id, _)| (LogId::Partition(id), partition_folder(layout, &topic.name, id, 0)))
     });
     partitions.chain(state.slots().map(|(slot, _)| (LogId::Slot(slot), layout.slot(slot)))).collect()
 }
 
-pub(super) struct SegmentFacts {
+pub(crate) struct SegmentFacts {
     number: SegmentNumber,
-    pub(super) path: PathBuf,
-    pub(super) writer: Claimant,
-    pub(super) fenced_bytes: u64,
-    pub(super) torn_bytes: u64,
+    pub(crate) path: PathBuf,
+    pub(crate) writer: Claimant,
+    pub(crate) fenced_bytes: u64,
+    pub(crate) torn_bytes: u64,
 }
 
 #[derive(Default)]
-pub(super) struct LogFacts {
-    pub(super) segments: Vec<SegmentFacts>,
-    pub(super) damage: Vec<Damage>,
+pub(crate) struct LogFacts {
+    pub(crate) segments: Vec<SegmentFacts>,
+    pub(crate) damage: Vec<Damage>,
     /// The rest of it is on another volume.
-    pub(super) moved: bool,
+    pub(crate) moved: bool,
     /// The next offset, of a partition that is here and undamaged.
-    pub(super) end: Option<Offset>,
+    pub(crate) end: Option<Offset>,
 }
 
 impl LogFacts {
     /// The damage that only the journal shows: the log in `folder` does not reach the last tenure that was `opened`.
-    pub(super) fn short_of(&self, folder: &Path, opened: Option<Opening>) -> Option<Damage> {
+    pub(crate) fn short_of(&self, folder: &Path, opened: Option<Opening>) -> Option<Damage> {
         let last = self.segments.last().map(|last| (last.number, last.writer.epoch));
         let opened = opened.filter(|_| self.damage.is_empty() && !self.moved);
         short_of(folder, last, opened.map(|opened| opened.epoch.into()))
@@ -122,7 +122,7 @@ impl LogFacts {
 }
 
 /// Reads every frame of a log.
-pub(super) fn examine(volume: &dyn Volume, log: LogId, folder: &Path) -> Result<LogFacts, LogError> {
+pub(crate) fn examine(volume: &dyn Volume, log: LogId, folder: &Path) -> Result<LogFacts, LogError> {
     if let LogId::Slot(_) = log {
         // Its leader may roll and discard segments, or be in the middle of a frame, while we read.
         return match examine_slot(volume, folder).or_else(|_| examine_slot(volume, folder)) {

@@ -1,27 +1,26 @@
-//! What the audit commands share. They read a journal or a copy of one, and only [`recover`] ever writes.
+//! What the audit commands share. They read a journal or a copy of one, and never write to a volume.
 //!
 //! - [`history`] finds and replays the journal. [`point`] and [`zone`] turn typed times into places in it.
 //! - [`names`], [`wording`], [`words`] and [`json`] say what a decision means; [`output`] prints it.
 //! - The rest is one module for each question.
 
 pub(crate) mod diff;
-mod history;
-mod inventory;
+pub(crate) mod history;
+pub(crate) mod inventory;
 mod json;
 pub(crate) mod log;
-mod names;
+pub(crate) mod names;
 mod outage;
 mod output;
 pub(crate) mod plan;
 mod point;
-pub(crate) mod recover;
 mod rejected;
 pub(crate) mod replay;
 pub(crate) mod report;
 pub(crate) mod verify;
 pub(crate) mod why;
-mod wording;
-mod words;
+pub(crate) mod wording;
+pub(crate) mod words;
 mod zone;
 
 use std::path::PathBuf;

@@ -120,7 +120,7 @@ pub(super) fn log_of(event: &Event) -> Option<LogId> {
 }
 
 /// The topic that an event is about as a whole.
-pub(super) fn topic_of(event: &Event) -> Option<TopicId> {
+pub(crate) fn topic_of(event: &Event) -> Option<TopicId> {
     match event {
         Event::TopicCreated { topic, .. }
         | Event::TopicExpanded { topic, .. }

@@ -30,8 +30,8 @@ impl Tone {
 }
 
 pub(crate) struct Output {
-    pub(super) json: bool,
-    pub(super) zone: Zone,
+    pub(crate) json: bool,
+    pub(crate) zone: Zone,
     stdout: BufWriter<anstream::Stdout>,
     /// The first failed write. Later ones are not tried.
     broken: Option<io::Error>,
@@ -43,7 +43,7 @@ pub(crate) struct Output {
 }
 
 impl Output {
-    pub(super) fn new(json: bool, zone: Zone) -> Self {
+    pub(crate) fn new(json: bool, zone: Zone) -> Self {
         let stdout = BufWriter::new(anstream::stdout());
         Self { json, zone, stdout, broken: None, errors: Vec::new(), day: String::new(), columns: (5, 14) }
     }
@@ -62,49 +62,49 @@ impl Output {
         self.put(format_args!("{style}{}{style:#}", plain(text)));
     }
 
-    pub(super) fn is_broken(&self) -> bool {
+    pub(crate) fn is_broken(&self) -> bool {
         self.broken.is_some()
     }
 
-    pub(super) fn flush(&mut self) {
+    pub(crate) fn flush(&mut self) {
         self.attempt(|stdout| stdout.flush());
     }
 
-    pub(super) fn say(&mut self, text: impl AsRef<str>) {
+    pub(crate) fn say(&mut self, text: impl AsRef<str>) {
         self.styled(Style::new(), text.as_ref());
     }
 
-    pub(super) fn toned(&mut self, tone: Tone, text: impl AsRef<str>) {
+    pub(crate) fn toned(&mut self, tone: Tone, text: impl AsRef<str>) {
         self.styled(tone.style(), text.as_ref());
     }
 
-    pub(super) fn headline(&mut self, text: impl AsRef<str>) {
+    pub(crate) fn headline(&mut self, text: impl AsRef<str>) {
         self.styled(BOLD, text.as_ref());
     }
 
     /// Something about the question, which must not get into JSON.
-    pub(super) fn remark(&mut self, text: impl AsRef<str>) {
+    pub(crate) fn remark(&mut self, text: impl AsRef<str>) {
         if self.json { anstream::eprintln!("{}", plain(text.as_ref())) } else { self.styled(DIM, text.as_ref()) }
     }
 
     /// Printed after the answer, and makes the status 1.
-    pub(super) fn error(&mut self, text: String) {
+    pub(crate) fn error(&mut self, text: String) {
         self.errors.push(text);
     }
 
     /// JSON text, which has its own escaping. It goes round the styling layer, which drops some characters.
-    pub(super) fn verbatim(&mut self, json: &str) {
+    pub(crate) fn verbatim(&mut self, json: &str) {
         self.attempt(|_| io::stdout().write_all(json.as_bytes()));
     }
 
-    pub(super) fn json_line(&mut self, value: &impl Serialize) {
+    pub(crate) fn json_line(&mut self, value: &impl Serialize) {
         match serde_json::to_string(value) {
             Ok(json) => self.verbatim(&(json + "\n")),
             Err(error) => self.broken = Some(error.into()),
         }
     }
 
-    pub(super) fn table<const N: usize>(
+    pub(crate) fn table<const N: usize>(
         &mut self,
         header: [&str; N],
         rows: impl IntoIterator<Item = (Tone, [String; N])>,
@@ -160,7 +160,7 @@ impl Output {
         }
     }
 
-    pub(super) fn finish(mut self, outcome: Outcome) -> ExitCode {
+    pub(crate) fn finish(mut self, outcome: Outcome) -> ExitCode {
         self.flush();
         match &self.broken {
             Some(error) if error.kind() == io::ErrorKind::BrokenPipe => return ExitCode::SUCCESS,

@@ -18,7 +18,7 @@ const SLOTS_LISTED: usize = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum Tone {
+pub(crate) enum Tone {
     Plain,
     Good,
     Warning,

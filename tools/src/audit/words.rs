@@ -5,12 +5,12 @@ use std::fmt::Display;
 use tenure_journal::ids::WallTime;
 
 /// `3,000`
-pub(super) fn number(value: impl TryInto<u64>) -> String {
+pub(crate) fn number(value: impl TryInto<u64>) -> String {
     indicatif::HumanCount(value.try_into().unwrap_or(u64::MAX)).to_string()
 }
 
 /// `1 partition`, `3,000 partitions`
-pub(super) fn count(value: impl TryInto<u64>, noun: &str) -> String {
+pub(crate) fn count(value: impl TryInto<u64>, noun: &str) -> String {
     let value = number(value);
     let ending = match (value.as_str(), noun.ends_with("ch")) {
         ("1", _) => "",
@@ -21,7 +21,7 @@ pub(super) fn count(value: impl TryInto<u64>, noun: &str) -> String {
 }
 
 /// `4 ms`, `2.8 s`, `14m 32s`
-pub(super) fn duration(ms: u64) -> String {
+pub(crate) fn duration(ms: u64) -> String {
     match ms {
         ..1000 => format!("{ms} ms"),
         1000..60_000 => format!("{:.1} s", ms as f64 / 1000.0),
@@ -30,12 +30,12 @@ pub(super) fn duration(ms: u64) -> String {
 }
 
 /// Milliseconds from one time to another, unless a clock stepped back between them.
-pub(super) fn elapsed(from: WallTime, to: WallTime) -> Option<u64> {
+pub(crate) fn elapsed(from: WallTime, to: WallTime) -> Option<u64> {
     to.0.checked_sub(from.0)?.try_into().ok()
 }
 
 /// `a`, `a and b`, `a, b and c`
-pub(super) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
     match items.split_last() {
         Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
@@ -44,7 +44,7 @@ pub(super) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
 }
 
 /// Escapes whatever could move a terminal's cursor, start a line or reorder the text around it.
-pub(super) fn plain(text: &str) -> String {
+pub(crate) fn plain(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
         match c {
@@ -56,7 +56,7 @@ pub(super) fn plain(text: &str) -> String {
 }
 
 /// ` Did you mean orders?`, or nothing if no known name is close.
-pub(super) fn did_you_mean<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+pub(crate) fn did_you_mean<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let likeness = |name: &str| strsim::normalized_damerau_levenshtein(&typed.to_lowercase(), &name.to_lowercase());
     let scored = known.into_iter().map(|name| (likeness(name), name));
     let closest = scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0));

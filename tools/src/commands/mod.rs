@@ -65,7 +65,7 @@ pub(crate) enum Invocation {
 }
 
 impl Invocation {
-    pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
+    pub(crate) fn run(self, command_line: fn() -> clap::Command) -> anyhow::Result<ExitCode> {
         match self {
             Self::Dev(args) => dev::run(args),
             Self::Broker(args) => broker::run(args),
@@ -85,7 +85,7 @@ impl Invocation {
             Self::Report(args) => Ok(report::run(args)),
             Self::Recover(args) => Ok(recover::run(args)),
             Self::Plan(args) => Ok(plan::run(args)),
-            Self::Completions(args) => completions::run(args),
+            Self::Completions(args) => completions::run(args, command_line()),
         }
     }
 }

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::audit::{Format, recover};
+use crate::audit::Format;
+use crate::recover;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {

@@ -4,7 +4,7 @@ mod absence;
 pub mod config;
 mod grace;
 mod listing;
-mod plan;
+mod matching;
 pub mod reconcile;
 mod request;
 mod spec;
@@ -46,7 +46,7 @@ pub fn decide(
     now: WallTime,
     new_id: &mut dyn FnMut() -> TopicId,
 ) -> Vec<Event> {
-    let events = plan::plan(state, listing, rules, now, new_id).0;
+    let events = matching::compare(state, listing, rules, now, new_id).0;
     for event in &events {
         match event {
             Event::TopicCreated { name, origin, .. } => {
@@ -95,7 +95,7 @@ pub fn notes(state: &ClusterState, listing: &TopicListing) -> Vec<Note> {
 
 /// What [`decide`] makes of each object, in the listing's order.
 pub(crate) fn verdicts(state: &ClusterState, listing: &TopicListing, rules: &Rules) -> Vec<Verdict> {
-    plan::plan(state, listing, rules, state.head().time, &mut TopicId::default).1
+    matching::compare(state, listing, rules, state.head().time, &mut TopicId::default).1
 }
 
 #[cfg(test)]

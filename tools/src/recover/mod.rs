@@ -25,10 +25,10 @@ use tenure_journal::volume::{Access, Marker, Volume};
 use tenure_journal::{Cursor, During, Folders, Journal, Layout};
 
 use self::diagnosis::Diagnosis;
-pub(super) use self::repair::Replacement;
-use super::wording::Tone;
-use super::words::{count, list};
-use super::{CommandError, History, Outcome, Output, Volumes};
+use crate::audit::wording::Tone;
+use crate::audit::words::{count, list};
+use crate::audit::{CommandError, History, Outcome, Output, Volumes};
+use crate::replacement::Replacement;
 
 /// The writer of a recovery's segment. No broker has this node id in practice.
 const WRITER: &str = "recover-2147483647";

@@ -1,87 +1,23 @@
-//! A log is never repaired in place: a new folder is built beside it, and then takes its name.
+//! Builds a sound log from what can be read of a damaged one.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tenure_journal::fenced::{Claimant, Fence, Frame, LogWriter, Segment, Tie, numbers, segment_path};
+use tenure_journal::LogError;
+use tenure_journal::fenced::{Claimant, Frame, LogWriter, Segment, Tie, numbers, segment_path};
 use tenure_journal::ids::{LogId, Offset, SegmentNumber, WallTime};
 use tenure_journal::state::Opening;
 use tenure_journal::volume::{Access, Volume};
-use tenure_journal::{During, LogError};
 use tenure_storage::partition::{rebuild, salvage};
 
 use super::diagnosis::Loss;
 use crate::audit::inventory::Site;
 use crate::audit::words::{count, list};
-
-/// The folder that is to replace a log's. Its name says whether it is complete.
-pub(in crate::audit) struct Replacement {
-    folder: PathBuf,
-    building: PathBuf,
-    built: PathBuf,
-}
+use crate::replacement::Replacement;
 
 /// Where a path on the volume at `root` is kept, once it has been replaced.
 pub(super) fn aside(root: &Path, kept: &Path, path: &Path) -> PathBuf {
     root.join(kept).join(path.strip_prefix(root).unwrap_or(path))
-}
-
-fn rename(from: &Path, to: &Path) -> Result<(), LogError> {
-    let sync = |path: &Path| path.parent().map_or(Ok(()), |parent| fs::File::open(parent)?.sync_all());
-    fs::rename(from, to).and_then(|()| sync(to)).and_then(|()| sync(from)).during("rename", from)
-}
-
-impl Replacement {
-    pub(in crate::audit) fn of(folder: &Path) -> Self {
-        let (building, built) = (folder.with_added_extension("rebuilding"), folder.with_added_extension("rebuilt"));
-        Self { folder: folder.to_owned(), building, built }
-    }
-
-    /// Whether the old folder has been set aside, and the new one has yet to take its name.
-    pub(in crate::audit) fn was_interrupted(&self) -> bool {
-        self.built.exists() && !self.folder.exists()
-    }
-
-    /// Where the log is now.
-    pub(super) fn source(&self) -> PathBuf {
-        if self.was_interrupted() { self.built.clone() } else { self.folder.clone() }
-    }
-
-    pub(super) fn finish(&self) -> Result<(), LogError> {
-        rename(&self.built, &self.folder)
-    }
-
-    /// An empty folder to build in. What an earlier attempt left is a copy, of a log that is still in its place.
-    pub(super) fn begin(&self) -> Result<PathBuf, LogError> {
-        if self.was_interrupted() {
-            self.finish()?;
-        }
-        if self.building.exists() {
-            fs::remove_dir_all(&self.building).during("remove", &self.building)?;
-        }
-        // The log's own folder may be what was lost, and its topic's with it.
-        for folder in [&self.folder, &self.building] {
-            fs::create_dir_all(folder).during("create", folder)?;
-        }
-        Ok(self.building.clone())
-    }
-
-    pub(super) fn swap(&self, volume: &dyn Volume, aside: &Path) -> Result<(), LogError> {
-        // A writer that was only paused still has the old files open, and must acknowledge nothing.
-        let fence = Fence::open(volume, &self.folder, Access::WriteOrCreate)?;
-        let past_closed = fence.highest_closed()?.map(SegmentNumber::next);
-        fence.raise(numbers(volume, &self.folder)?.pop().max(past_closed).unwrap_or_default())?;
-        drop(fence);
-        let parent = aside.parent().unwrap_or(aside);
-        volume.create_folder(parent).during("create", parent)?;
-        if self.built.exists() {
-            rename(&self.built, &aside.with_added_extension("rebuilt"))?;
-        }
-        rename(&self.building, &self.built)?;
-        rename(&self.folder, aside)?;
-        self.finish()
-    }
 }
 
 /// Copies a journal up to a segment, and that segment up to a length.

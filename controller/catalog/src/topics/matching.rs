@@ -25,7 +25,7 @@ fn as_adopter(object: &TopicObject, holds_namesake: bool) -> TopicObject {
     object
 }
 
-pub(super) fn plan(
+pub(super) fn compare(
     state: &ClusterState,
     listing: &TopicListing,
     rules: &Rules,
@@ -33,7 +33,7 @@ pub(super) fn plan(
     new_id: &mut dyn FnMut() -> TopicId,
 ) -> (Vec<Event>, Vec<Verdict>) {
     let retracted = state.tombstones().filter(|topic| topic.custody == Custody::Retracted && !topic.purging);
-    let mut plan = Plan {
+    let mut plan = Matching {
         state,
         listing,
         rules,
@@ -61,7 +61,7 @@ pub(super) fn plan(
 /// The positions of the objects that ask for each name: manifests first, and of those the oldest.
 type Contenders = BTreeMap<TopicName, Vec<usize>>;
 
-struct Plan<'a> {
+struct Matching<'a> {
     state: &'a ClusterState,
     listing: &'a TopicListing,
     rules: &'a Rules,
@@ -74,7 +74,7 @@ struct Plan<'a> {
     verdicts: Vec<Verdict>,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> Matching<'a> {
     fn holder(&self, topic: &Topic) -> Option<usize> {
         self.survey.holder(topic)
     }

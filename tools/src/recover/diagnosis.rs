@@ -16,10 +16,11 @@ use tenure_journal::volume::{Access, Volume};
 use tenure_journal::{Entry, Layout, LogError, salvage};
 
 use super::Options;
-use super::repair::{Repair, Replacement};
+use super::repair::Repair;
 use crate::audit::history::{END, Pass, START, progress};
 use crate::audit::names::topic_of;
 use crate::audit::{CommandError, History, Outcome, Volumes, inventory};
+use crate::replacement::Replacement;
 
 /// Anyone can edit `assignment.json`, so its version is believed only this far beyond the journal's.
 const SEQUENCES_BELIEVED: u64 = 1_000_000;
