@@ -28,6 +28,7 @@ mod stop;
 mod tripwires;
 mod upgrade;
 mod vitals;
+mod wire;
 
 pub use config::Config;
 pub use start::{Options, StartError, run};

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tenure_catalog::Catalog;
 use tenure_controller::clock::Clock;
 use tenure_controller::{Plane, Report};
 use tenure_journal::Layout;
@@ -15,22 +14,18 @@ use tokio_util::sync::CancellationToken;
 use crate::config::Config;
 use crate::leaders::Leaders;
 use crate::membership::Membership;
-use crate::{api, partitions, security};
+use crate::partitions;
 
 pub(crate) struct Node {
     pub membership: Arc<Membership>,
     pub config: Config,
     pub volume: Arc<dyn Volume>,
     pub layout: Layout,
-    pub catalog: Arc<dyn Catalog>,
     pub plane: Arc<Plane>,
     pub clock: Arc<dyn Clock>,
     pub leaders: Leaders,
-    pub tripwires: crate::tripwires::Tripwires,
     /// Cancelled once a drain is over.
     pub stopping: CancellationToken,
-    pub api: api::Shared,
-    pub security: security::Shared,
     pub storage: partitions::Shared,
 }
 

@@ -27,9 +27,12 @@ use crate::leaders::{self, Leaders};
 use crate::membership::Membership;
 use crate::metrics::Metrics;
 use crate::node::Node;
+use crate::security::{self, Security};
+use crate::tripwires::Tripwires;
 use crate::upgrade::Upgrade;
 use crate::vitals::{Timed, Vitals};
-use crate::{api, http, partitions, resume, security, stop, tripwires};
+use crate::wire::Wire;
+use crate::{api, http, partitions, resume, stop};
 
 #[non_exhaustive]
 pub struct Options {
@@ -129,10 +132,10 @@ pub fn run(options: Options) -> Result<(), StartError> {
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).map_err(io::Error::from)?;
 
-    let security = security::Shared::new(&config.security, &config.listeners, name, &options.listen);
+    let security = security::SecuritySettings::new(&config.security, &config.listeners, name, &options.listen);
     let security = security.map_err(|error| StartError::Listeners(error.to_string()))?;
     let (mut sockets, mut endpoints) = (Vec::new(), Vec::<Endpoint>::new());
-    for listener in security.listeners() {
+    for listener in &security.listeners {
         let (socket, host, port) =
             bind(&format!("Kafka clients ({} listener)", listener.name), &listener.listen, advertise.as_ref())?;
         endpoints.push(listener.endpoint(&host, port));
@@ -175,7 +178,7 @@ pub fn run(options: Options) -> Result<(), StartError> {
         software_version: env!("CARGO_PKG_VERSION").to_owned(),
     });
     let mut metrics = Metrics::new();
-    security.register(&mut metrics.registry);
+    let security = Security::new(security, volume.clone(), layout.cluster(), &mut metrics.registry);
     let (ailments, appends) = (vitals.clone(), metrics.append_seconds.clone());
     let clock = Arc::new(SteadyClock::new(Arc::new(SystemClock::default()), &state));
     let settings = Settings {
@@ -218,21 +221,34 @@ pub fn run(options: Options) -> Result<(), StartError> {
         config: config.clone(),
         volume,
         layout,
-        catalog: platform.catalog,
         leaders: Leaders::new(plane.clone()),
         plane: plane.clone(),
         clock,
-        tripwires: Default::default(),
         stopping: Default::default(),
-        api: api::Shared::new(&config.api, &mut metrics.registry),
-        security,
         storage: partitions::Shared::new(&config.storage),
     });
     node.leaders.follow(state);
+    let tripwires = Tripwires::new(node.membership.clone(), config.timeouts.suspect);
+    let parts = api::Parts {
+        node: node.clone(),
+        membership: node.membership.clone(),
+        security: security.clone(),
+        tripwires: tripwires.clone(),
+        catalog: platform.catalog,
+        plane: plane.clone(),
+        clock: node.clock.clone(),
+        config: config.api.clone(),
+        memory: api::Memory::new(config.api.memory_in_flight.as_u64()),
+        decompressing: Default::default(),
+        false_starts: Default::default(),
+        catalog_calls: Default::default(),
+        auto_creating: Default::default(),
+    };
+    let wire = Wire::new(parts, node.stopping.clone(), &mut metrics.registry);
 
     let requests = Builder::new_multi_thread().thread_name("requests").enable_all().build()?;
     requests.spawn(vitals.clone().tick());
-    requests.block_on(security::load(&node));
+    requests.block_on(security.load());
     let followed = node.clone();
     let on_state = Box::new(move |state: Arc<ClusterState>| {
         // Metadata must never name this broker for a partition that it would deny having.
@@ -251,10 +267,10 @@ pub fn run(options: Options) -> Result<(), StartError> {
     let kafka = kafka.iter().map(|endpoint| join(&endpoint.host, endpoint.port)).collect::<Vec<_>>().join(",");
     tracing::info!(%name, kafka, control = node.membership.registration.control_address, %http, data = %options.data.display(), "started");
     requests.spawn(leaders::run(node.clone()));
-    requests.spawn(tripwires::run(node.clone()));
-    requests.spawn(security::run(node.clone()));
+    requests.spawn(tripwires.run());
+    requests.spawn(security.run());
     requests.spawn(partitions::run(node.clone()));
-    let mut serving = requests.spawn(api::serve(node.clone(), sockets));
+    let mut serving = requests.spawn(wire.serve(sockets));
     let outcome = control.block_on(async {
         http_socket.set_nonblocking(true)?;
         tokio::spawn(http::serve(tokio::net::TcpListener::from_std(http_socket)?, node.clone(), metrics));

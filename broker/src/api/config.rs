@@ -17,18 +17,18 @@ pub(crate) struct Config {
     /// Of all topics together.
     pub(crate) max_partitions: NonZeroU32,
     #[serde(deserialize_with = "usable_size")]
-    pub(super) max_request_size: ByteSize,
+    pub(crate) max_request_size: ByteSize,
     /// On each listener, so that a flood on a public one leaves the others open.
-    pub(super) max_connections: NonZeroU32,
+    pub(crate) max_connections: NonZeroU32,
     /// For the requests and answers of all connections together.
     #[serde(deserialize_with = "usable_size")]
-    pub(super) memory_in_flight: ByteSize,
+    pub(crate) memory_in_flight: ByteSize,
     /// How long a connection may go without a request.
     #[serde(deserialize_with = "usable_timeout")]
-    pub(super) idle_timeout: Duration,
+    pub(crate) idle_timeout: Duration,
     /// How long a client may take to send one request, or to receive one answer.
     #[serde(deserialize_with = "usable_timeout")]
-    pub(super) transfer_timeout: Duration,
+    pub(crate) transfer_timeout: Duration,
 }
 
 impl Default for Config {

@@ -11,35 +11,39 @@ use tenure_journal::state::ClusterState;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::memory::Claim;
-use super::{Operation, Resource, Rule, text, wire};
-use crate::node::Node;
-use crate::security::Session;
+use super::row::Requirement;
+use super::{Parts, Reservation, SMALL_BYTES, text};
+use crate::security::{Operation, Resource, Session};
 
 /// How long an answer waits for memory before it goes without.
 const RESERVE_WAIT: Duration = Duration::from_secs(5);
 
 /// The other end of a connection.
-pub(super) struct Client {
-    pub(super) address: SocketAddr,
-    pub(super) session: Session,
+pub(crate) struct Client {
+    pub(crate) address: SocketAddr,
+    pub(crate) session: Session,
     /// Cancelled when it hangs up, its session ends, or the broker stops.
-    pub(super) leaving: CancellationToken,
+    pub(crate) leaving: CancellationToken,
 }
 
 #[derive(Clone)]
 pub(crate) struct Context {
-    pub(crate) node: Arc<Node>,
+    pub(crate) parts: Arc<Parts>,
     pub(crate) version: i16,
     pub(crate) client_id: StrBytes,
-    pub(super) client: Arc<Client>,
-    pub(super) rule: Rule,
-    pub(super) request_bytes: usize,
+    pub(crate) client: Arc<Client>,
+    pub(crate) rule: Requirement,
+    pub(crate) request_bytes: usize,
     /// The memory of the answer, held until the client has received it.
-    pub(super) answer: Arc<Mutex<Claim>>,
+    pub(crate) answer: Arc<Mutex<Reservation>>,
 }
 
 impl Context {
+    /// One immutable snapshot, for everything that must agree within an answer.
+    pub(crate) fn state(&self) -> Arc<ClusterState> {
+        self.parts.membership.state()
+    }
+
     pub(crate) fn session(&self) -> &Session {
         &self.client.session
     }
@@ -59,7 +63,7 @@ impl Context {
 
     pub(crate) fn allows(&self, operation: Operation, resource: Resource<'_>) -> bool {
         debug_assert!(self.rule.lists(operation, resource), "the API's rule lacks {operation:?} on {resource:?}");
-        self.node.security.allows(self.session(), operation, resource)
+        self.parts.security.allows(self.session(), operation, resource)
     }
 
     /// A wait for new records ends with the session, so that none is sent on the strength of an expired token.
@@ -69,15 +73,15 @@ impl Context {
 
     /// Everything that the principal may do to `resource`, as the protocol's bit field.
     pub(crate) fn authorized_operations(&self, resource: Resource<'_>) -> i32 {
-        self.node.security.authorized_operations(self.session(), resource)
+        self.parts.security.authorized_operations(self.session(), resource)
     }
 
     /// The host and port at which this client reaches `broker`.
     pub(crate) fn endpoint(&self, state: &ClusterState, broker: NodeId) -> Option<(StrBytes, i32)> {
         // Until a controller hears from this process, the journal has the addresses of the one before.
-        let is_here = broker == self.node.membership.id;
+        let is_here = broker == self.parts.membership.id;
         let registration =
-            if is_here { &self.node.membership.registration } else { &state.brokers().get(&broker)?.registration };
+            if is_here { &self.parts.membership.registration } else { &state.brokers().get(&broker)?.registration };
         let endpoint = registration.endpoints.iter().find(|endpoint| endpoint.listener == self.listener())?;
         Some((text(&endpoint.host), endpoint.port.into()))
     }
@@ -88,12 +92,12 @@ impl Context {
         let has_reserved = self.answer.lock().bytes() > 0;
         tokio::select! {
             () = self.client.leaving.cancelled() => {}
-            () = self.node.api.memory.until_full(), if has_reserved => {}
-            () = wire::hoarding(&self.node.api), if self.request_bytes > wire::SMALL => {}
+            () = self.parts.memory.until_full(), if has_reserved => {}
+            () = self.parts.memory.until_hoarded(), if self.request_bytes > SMALL_BYTES => {}
         }
     }
 
-    /// Claims memory for `bytes` more of the answer. If there is none, the handler answers with what it has.
+    /// Reserves memory for `bytes` more of the answer. If there is none, the handler answers with what it has.
     pub(crate) async fn reserve(&self, bytes: usize) -> bool {
         let granted = async {
             loop {
@@ -105,7 +109,7 @@ impl Context {
                         return granted;
                     }
                 }
-                self.node.api.memory.until_room().await;
+                self.parts.memory.until_room().await;
             }
         };
         tokio::time::timeout(RESERVE_WAIT, granted).await.unwrap_or(false)

@@ -1,52 +1,37 @@
-//! The Kafka protocol. In the order that a request meets them:
+//! What each Kafka API means. Sockets and frames are `wire`'s concern, above. In reading order:
 //!
-//! - [`listen`] accepts connections, and [`connection`] keeps each one's requests and answers in order.
-//! - [`wire`] moves frames, within the [`memory`] that all connections share.
-//! - [`shape`] checks a request's counts before anything is allocated for them.
-//! - [`dispatch`] finds its handler, which gets a [`Context`].
-//!
-//! Partitions, groups and security list their own APIs. Those that concern the cluster as a whole are in [`admin`].
+//! - [`table`] has one [`row`] for each API: its versions, its access rule, its handler and its request's [`shape`].
+//! - [`handlers`] has one file for each API, and [`common`] has what several of them share.
+//! - A handler's [`context`] says who is asking, and lends it the broker's [`parts`].
+//! - Its answer carries [`errors`], is [`encoded`], and counts against the [`memory`] that all requests share.
 
-mod admin;
+mod common;
 mod config;
-mod connection;
 mod context;
-mod dispatch;
-mod listen;
+mod encoded;
+mod errors;
+mod handlers;
 mod memory;
-mod metrics;
+mod parts;
+mod row;
 mod shape;
-mod versions;
-mod wire;
+mod table;
 
 use kafka_protocol::protocol::StrBytes;
-use prometheus_client::registry::Registry;
 
-pub(crate) use crate::security::{Operation, Resource};
-pub(crate) use admin::{Failure, Outcome, call_catalog, require, status};
 pub(crate) use config::Config;
-pub(crate) use context::Context;
-pub(crate) use dispatch::{Api, Reply, ResourceType, Rule};
-pub(crate) use listen::serve;
-pub(crate) use versions::api_versions;
-
-/// What all connections share.
-pub(crate) struct Shared {
-    config: Config,
-    memory: memory::Memory,
-    metrics: metrics::Metrics,
-    catalog_calls: admin::CatalogCalls,
-}
-
-impl Shared {
-    pub(crate) fn new(config: &Config, registry: &mut Registry) -> Self {
-        let metrics = metrics::Metrics::new(registry);
-        let memory = memory::Memory::new(config.memory_in_flight.as_u64(), metrics.memory.clone());
-        Self { config: config.clone(), memory, metrics, catalog_calls: admin::CatalogCalls::default() }
-    }
-}
+pub(crate) use context::{Client, Context};
+pub(crate) use encoded::Encoded;
+pub(crate) use handlers::api_versions::api_versions;
+pub(crate) use memory::{Memory, Reservation, SMALL_BYTES};
+pub(crate) use parts::Parts;
+#[cfg(test)]
+pub(crate) use row::Codec;
+pub(crate) use row::{Api, Completion, Unanswered};
+pub(crate) use shape::Shape;
+pub(crate) use table::APIS;
 
 /// A string as the protocol carries it.
-pub(crate) fn text(value: impl ToString) -> StrBytes {
+fn text(value: impl ToString) -> StrBytes {
     StrBytes::from_string(value.to_string())
 }

@@ -18,9 +18,9 @@ use super::subscription::subscribed;
 use super::{Config, Now};
 
 /// With [`super::MAX_GROUP_ID_LEN`], it keeps a slot's report to the controller within one message.
-pub(super) const MAX_GROUPS: usize = 3000;
+pub(crate) const MAX_GROUPS: usize = 3000;
 /// Of members and offsets together. A prologue must be able to hold them all.
-pub(super) const MAX_WEIGHT: usize = 48 << 20;
+pub(crate) const MAX_WEIGHT: usize = 48 << 20;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
 
 #[derive(Debug)]
@@ -47,7 +47,7 @@ impl Coordinator {
         Self { config, stored, groups, groups_weight, unwritten: Vec::new(), names_changed: true, wake, next_sweep }
     }
 
-    pub(super) fn groups(&self) -> &BTreeMap<String, Group> {
+    pub(crate) fn groups(&self) -> &BTreeMap<String, Group> {
         &self.groups
     }
 
@@ -66,16 +66,16 @@ impl Coordinator {
     }
 
     /// The stored groups, if they are not those of the last call.
-    pub(super) fn take_names(&mut self) -> Option<BTreeSet<String>> {
+    pub(crate) fn take_names(&mut self) -> Option<BTreeSet<String>> {
         std::mem::take(&mut self.names_changed).then(|| self.stored.groups().keys().cloned().collect())
     }
 
-    pub(super) fn invite(&mut self, name: &str, id: &str, join: &Join, now: Now) -> Outcome {
+    pub(crate) fn invite(&mut self, name: &str, id: &str, join: &Join, now: Now) -> Outcome {
         self.make_room_for(name, id, join)?;
         self.change(name, |group| group.invite(id, join, now))
     }
 
-    pub(super) fn join(&mut self, name: &str, join: Join, reply: Reply<Joined>, now: Now) {
+    pub(crate) fn join(&mut self, name: &str, join: Join, reply: Reply<Joined>, now: Now) {
         let (JoinId::Known(id) | JoinId::Fresh(id)) = &join.id;
         let gather = self.config.initial_rebalance_delay;
         match self.make_room_for(name, id, &join) {
@@ -102,7 +102,7 @@ impl Coordinator {
         if self.groups.contains_key(name) { fits || growth == 0 } else { fits && self.groups.len() < MAX_GROUPS }
     }
 
-    pub(super) fn sync(&mut self, name: &str, sync: Sync<'_>, reply: Reply<Synced>, now: Now) {
+    pub(crate) fn sync(&mut self, name: &str, sync: Sync<'_>, reply: Reply<Synced>, now: Now) {
         if self.has_room(name, sync.assignments.iter().map(|(_, assignment)| assignment.len()).sum()) {
             self.change(name, |group| group.sync(sync, reply, now));
         } else {
@@ -110,11 +110,11 @@ impl Coordinator {
         }
     }
 
-    pub(super) fn heartbeat(&mut self, name: &str, caller: Caller<'_>, now: Now) -> Outcome {
+    pub(crate) fn heartbeat(&mut self, name: &str, caller: Caller<'_>, now: Now) -> Outcome {
         self.groups.get_mut(name).ok_or(UnknownMemberId)?.heartbeat(caller, now)
     }
 
-    pub(super) fn leave(&mut self, name: &str, id: &str, instance: Option<&str>, now: Now) -> Outcome {
+    pub(crate) fn leave(&mut self, name: &str, id: &str, instance: Option<&str>, now: Now) -> Outcome {
         self.change(name, |group| group.leave(id, instance, now))
     }
 
@@ -144,7 +144,7 @@ impl Coordinator {
         Ok(())
     }
 
-    pub(super) fn delete(&mut self, name: &str) -> Outcome {
+    pub(crate) fn delete(&mut self, name: &str) -> Outcome {
         if self.groups.get(name).ok_or(GroupIdNotFound)?.phase() != Phase::Empty {
             return Err(NonEmptyGroup);
         }
@@ -154,7 +154,7 @@ impl Coordinator {
     }
 
     /// Deletes these offsets, except those of topics that the members read. It returns the names of those.
-    pub(super) fn forget(&mut self, name: &str, offsets: &[(&str, PartitionId)]) -> Outcome<BTreeSet<String>> {
+    pub(crate) fn forget(&mut self, name: &str, offsets: &[(&str, PartitionId)]) -> Outcome<BTreeSet<String>> {
         let read = subscribed(self.groups.get(name).ok_or(GroupIdNotFound)?).ok_or(NonEmptyGroup)?;
         let unread = offsets.iter().filter(|(topic, _)| !read.contains(topic));
         let forgotten = unread.map(|(_, partition)| *partition).collect();
@@ -164,15 +164,15 @@ impl Coordinator {
     }
 
     /// When to call [`Self::tick`], unless there is something to write before then.
-    pub(super) fn deadline(&self) -> Instant {
+    pub(crate) fn deadline(&self) -> Instant {
         self.wake
     }
 
-    pub(super) fn has_unwritten(&self) -> bool {
+    pub(crate) fn has_unwritten(&self) -> bool {
         !self.unwritten.is_empty()
     }
 
-    pub(super) fn tick(&mut self, state: &ClusterState, now: Now) {
+    pub(crate) fn tick(&mut self, state: &ClusterState, now: Now) {
         if now.tick < self.wake {
             return;
         }

@@ -11,7 +11,7 @@ use super::Now;
 use super::member::*;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Phase {
+pub(crate) enum Phase {
     #[default]
     Empty,
     /// Waiting for members to join, until `deadline`. A group that was empty also waits for more to come.
@@ -25,7 +25,7 @@ pub(super) enum Phase {
 }
 
 impl Phase {
-    pub(super) fn kafka_name(self) -> &'static str {
+    pub(crate) fn kafka_name(self) -> &'static str {
         match self {
             Self::Empty => "Empty",
             Self::Preparing { .. } => "PreparingRebalance",
@@ -36,7 +36,7 @@ impl Phase {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Group {
+pub(crate) struct Group {
     phase: Phase,
     generation: i32,
     protocol_type: String,
@@ -51,7 +51,7 @@ pub(super) struct Group {
 
 impl Group {
     /// Carries on from another coordinator. Every member gets a full session to find this one.
-    pub(super) fn restore(stored: Generation, now: Now) -> Self {
+    pub(crate) fn restore(stored: Generation, now: Now) -> Self {
         let mut group = Self {
             phase: if stored.members.is_empty() { Phase::Empty } else { Phase::Stable },
             generation: stored.number,
@@ -67,41 +67,41 @@ impl Group {
         group
     }
 
-    pub(super) fn phase(&self) -> Phase {
+    pub(crate) fn phase(&self) -> Phase {
         self.phase
     }
 
-    pub(super) fn protocol_type(&self) -> &str {
+    pub(crate) fn protocol_type(&self) -> &str {
         &self.protocol_type
     }
 
-    pub(super) fn protocol(&self) -> &str {
+    pub(crate) fn protocol(&self) -> &str {
         &self.protocol
     }
 
-    pub(super) fn members(&self) -> impl Iterator<Item = (&String, &Profile)> {
+    pub(crate) fn members(&self) -> impl Iterator<Item = (&String, &Profile)> {
         self.members.iter().map(|(id, member)| (id, &member.profile))
     }
 
     /// Nobody is in it or on the way in.
-    pub(super) fn is_vacant(&self) -> bool {
+    pub(crate) fn is_vacant(&self) -> bool {
         self.phase == Phase::Empty && self.invited.is_empty()
     }
 
-    pub(super) fn weight(&self) -> usize {
+    pub(crate) fn weight(&self) -> usize {
         let members = self.members().map(|(id, profile)| profile.weight(id));
         let invited = self.invited.keys().map(|id| ENTRY_WEIGHT + id.len());
         self.protocol_type.len() + members.chain(invited).sum::<usize>()
     }
 
     /// The first half of a join: a client that never hears its id then leaves no member behind.
-    pub(super) fn invite(&mut self, id: &str, join: &Join, now: Now) -> Outcome {
+    pub(crate) fn invite(&mut self, id: &str, join: &Join, now: Now) -> Outcome {
         self.check_protocols(id, join)?;
         self.invited.insert(id.to_owned(), now.tick + millis(join.profile.session_timeout_ms));
         Ok(())
     }
 
-    pub(super) fn join(&mut self, join: Join, reply: Reply<Joined>, gather: Duration, now: Now) {
+    pub(crate) fn join(&mut self, join: Join, reply: Reply<Joined>, gather: Duration, now: Now) {
         let (JoinId::Known(id) | JoinId::Fresh(id)) = &join.id;
         let id = id.clone();
         let former = match self.admit(&join) {
@@ -183,7 +183,7 @@ impl Group {
         self.rebalance(now);
     }
 
-    pub(super) fn sync(&mut self, sync: Sync<'_>, reply: Reply<Synced>, now: Now) {
+    pub(crate) fn sync(&mut self, sync: Sync<'_>, reply: Reply<Synced>, now: Now) {
         let differs = |said: Option<&str>, ours: &str| said.is_some_and(|said| said != ours);
         if let Err(error) = self.heartbeat(sync.caller, now) {
             return answer(reply, Err(error));
@@ -213,13 +213,13 @@ impl Group {
         }
     }
 
-    pub(super) fn heartbeat(&mut self, caller: Caller<'_>, now: Now) -> Outcome {
+    pub(crate) fn heartbeat(&mut self, caller: Caller<'_>, now: Now) -> Outcome {
         self.hear(caller, now)?;
         if matches!(self.phase, Phase::Preparing { .. }) { Err(RebalanceInProgress) } else { Ok(()) }
     }
 
     /// Members commit while a rebalance is being prepared, as they give up their partitions.
-    pub(super) fn may_commit(&mut self, caller: Caller<'_>, now: Now) -> Outcome {
+    pub(crate) fn may_commit(&mut self, caller: Caller<'_>, now: Now) -> Outcome {
         if caller.generation < 0 && self.phase == Phase::Empty {
             return Ok(());
         }
@@ -237,7 +237,7 @@ impl Group {
     }
 
     /// An administrator names a static member by its instance alone.
-    pub(super) fn leave(&mut self, id: &str, instance: Option<&str>, now: Now) -> Outcome {
+    pub(crate) fn leave(&mut self, id: &str, instance: Option<&str>, now: Now) -> Outcome {
         if self.invited.remove(id).is_some() {
             self.advance(now);
             return Ok(());
@@ -263,7 +263,7 @@ impl Group {
     }
 
     /// When [`Self::tick`] next has something to do.
-    pub(super) fn deadline(&self) -> Option<Instant> {
+    pub(crate) fn deadline(&self) -> Option<Instant> {
         let phase = match self.phase {
             Phase::Preparing { deadline, gather_until } => [Some(deadline), gather_until],
             _ => [None, None],
@@ -272,7 +272,7 @@ impl Group {
         sessions.chain(phase).flatten().chain(self.invited.values().copied()).min()
     }
 
-    pub(super) fn tick(&mut self, now: Now) {
+    pub(crate) fn tick(&mut self, now: Now) {
         self.invited.retain(|_, lapses| *lapses > now.tick);
         if self.expel(|_, member| member.expires().is_some_and(|expires| expires <= now.tick), now) {
             self.rebalance(now);

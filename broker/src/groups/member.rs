@@ -7,10 +7,10 @@ use tokio::sync::oneshot;
 
 use tenure_storage::slot::{Opaque, Profile};
 
-pub(super) type Outcome<T = ()> = Result<T, ResponseError>;
+pub(crate) type Outcome<T = ()> = Result<T, ResponseError>;
 
 /// Where an answer goes that may have to wait for other members.
-pub(super) type Reply<T> = oneshot::Sender<Outcome<T>>;
+pub(crate) type Reply<T> = oneshot::Sender<Outcome<T>>;
 
 /// Who a request says that it comes from.
 #[derive(Clone, Copy, Debug)]
@@ -27,7 +27,7 @@ impl Caller<'_> {
 }
 
 #[derive(Debug)]
-pub(super) struct Join {
+pub(crate) struct Join {
     pub id: JoinId,
     pub protocol_type: String,
     pub profile: Profile,
@@ -36,7 +36,7 @@ pub(super) struct Join {
 }
 
 #[derive(Debug)]
-pub(super) enum JoinId {
+pub(crate) enum JoinId {
     /// The id that the client sent.
     Known(String),
     /// The client sent none, and gets this one.
@@ -44,7 +44,7 @@ pub(super) enum JoinId {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Joined {
+pub(crate) struct Joined {
     pub generation: i32,
     pub protocol_type: String,
     pub protocol: String,
@@ -55,7 +55,7 @@ pub(super) struct Joined {
 }
 
 #[derive(Debug)]
-pub(super) struct Sync<'a> {
+pub(crate) struct Sync<'a> {
     pub caller: Caller<'a>,
     pub protocol_type: Option<&'a str>,
     pub protocol: Option<&'a str>,
@@ -63,20 +63,20 @@ pub(super) struct Sync<'a> {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Synced {
+pub(crate) struct Synced {
     pub protocol_type: String,
     pub protocol: String,
     pub assignment: Opaque,
 }
 
 #[derive(Debug)]
-pub(super) enum Waiting {
+pub(crate) enum Waiting {
     Join(Reply<Joined>),
     Sync(Reply<Synced>),
 }
 
 #[derive(Debug)]
-pub(super) struct Member {
+pub(crate) struct Member {
     pub profile: Profile,
     pub heard: Instant,
     pub waiting: Option<Waiting>,
@@ -84,32 +84,32 @@ pub(super) struct Member {
     pub sync_by: Option<Instant>,
 }
 
-pub(super) fn millis(span_ms: u32) -> Duration {
+pub(crate) fn millis(span_ms: u32) -> Duration {
     Duration::from_millis(span_ms.into())
 }
 
 /// Answers a client that may have hung up.
-pub(super) fn answer<T>(reply: Reply<T>, outcome: Outcome<T>) {
+pub(crate) fn answer<T>(reply: Reply<T>, outcome: Outcome<T>) {
     let _ = reply.send(outcome);
 }
 
 impl Member {
-    pub(super) fn new(profile: Profile, now: Instant) -> Self {
+    pub(crate) fn new(profile: Profile, now: Instant) -> Self {
         Self { profile, heard: now, waiting: None, sync_by: None }
     }
 
-    pub(super) fn has_joined(&self) -> bool {
+    pub(crate) fn has_joined(&self) -> bool {
         matches!(self.waiting, Some(Waiting::Join(_)))
     }
 
     /// A member that is waiting for an answer sends no heartbeats, and owes none.
-    pub(super) fn expires(&self) -> Option<Instant> {
+    pub(crate) fn expires(&self) -> Option<Instant> {
         let silent = self.heard + millis(self.profile.session_timeout_ms);
         self.waiting.is_none().then(|| self.sync_by.map_or(silent, |sync_by| sync_by.min(silent)))
     }
 
     /// Ends its wait, if it is waiting.
-    pub(super) fn refuse(&mut self, error: ResponseError, now: Instant) {
+    pub(crate) fn refuse(&mut self, error: ResponseError, now: Instant) {
         match self.waiting.take() {
             Some(Waiting::Join(reply)) => answer(reply, Err(error)),
             Some(Waiting::Sync(reply)) => answer(reply, Err(error)),

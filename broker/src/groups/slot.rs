@@ -77,7 +77,7 @@ impl Slot {
     }
 
     /// Runs a step whose result may not reach a client before [`Self::confirm`].
-    pub(super) fn step<T>(&self, step: impl FnOnce(&mut Coordinator, Now) -> Outcome<T>) -> Outcome<T> {
+    pub(crate) fn step<T>(&self, step: impl FnOnce(&mut Coordinator, Now) -> Outcome<T>) -> Outcome<T> {
         let mut leading = self.leading.lock();
         let coordinator = &mut leading.as_mut().ok_or(NotCoordinator)?.coordinator;
         let deadline = coordinator.deadline();
@@ -90,7 +90,7 @@ impl Slot {
 
     /// Waits until every step so far is durable, and the fence has been seen down since. Refusals wait too: a deposed
     /// coordinator that has just woken thinks that every session has expired.
-    pub(super) async fn confirm<T>(&self, outcome: Outcome<T>) -> Outcome<T> {
+    pub(crate) async fn confirm<T>(&self, outcome: Outcome<T>) -> Outcome<T> {
         let (release, released) = oneshot::channel();
         self.leading.lock().as_mut().ok_or(NotCoordinator)?.held.push(release);
         self.wake.notify_one();

@@ -19,15 +19,15 @@ use super::volumes::OWN_VOLUME;
 pub(crate) struct Config {
     /// With less than this free on a volume, Produce is refused there.
     #[serde(deserialize_with = "crate::size::read")]
-    pub(super) free_space_floor: ByteSize,
+    pub(crate) free_space_floor: ByteSize,
     /// Of one batch.
     #[serde(deserialize_with = "crate::size::read")]
-    pub(super) max_decompressed_size: ByteSize,
+    pub(crate) max_decompressed_size: ByteSize,
     #[serde(with = "friendly")]
-    pub(super) retention_check_interval: Duration,
+    pub(crate) retention_check_interval: Duration,
     /// Where partitions can be moved to, besides the cluster's own volume.
     #[serde(deserialize_with = "other_volumes")]
-    pub(super) volumes: BTreeMap<VolumeName, PathBuf>,
+    pub(crate) volumes: BTreeMap<VolumeName, PathBuf>,
 }
 
 impl Default for Config {
@@ -43,7 +43,7 @@ impl Default for Config {
 
 impl Config {
     /// The name and the root of a volume other than the cluster's own.
-    pub(super) fn volume(&self, name: &str) -> Result<(&VolumeName, &PathBuf), LogError> {
+    pub(crate) fn volume(&self, name: &str) -> Result<(&VolumeName, &PathBuf), LogError> {
         let unknown = || io::Error::other("[storage.volumes] in this broker's configuration does not name it");
         self.volumes.get_key_value(name).ok_or_else(unknown).during("find volume", Path::new(name))
     }

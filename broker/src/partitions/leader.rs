@@ -31,7 +31,7 @@ pub(crate) struct Partition {
     runtime: Handle,
     epoch: LeaderEpoch,
     first_offset: Offset,
-    pub(super) route: Route,
+    pub(crate) route: Route,
     /// `None` once it is closed.
     open: Mutex<Option<Open>>,
     changed: Notify,
@@ -66,10 +66,10 @@ type Step = dyn FnOnce(&Arc<Partition>, Log) -> Result<Log, LogError> + Send;
 /// This broker has stopped serving the partition. What was being appended may or may not be history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("this broker no longer leads the partition")]
-pub(super) struct Closed;
+pub(crate) struct Closed;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum NotStored {
+pub(crate) enum NotStored {
     #[error(transparent)]
     Closed(#[from] Closed),
     #[error(transparent)]
@@ -78,7 +78,7 @@ pub(super) enum NotStored {
     NoSpace,
 }
 
-pub(super) fn policy(settings: &Settings) -> Policy {
+pub(crate) fn policy(settings: &Settings) -> Policy {
     Policy {
         segment_bytes: Some(settings.segment_bytes),
         segment_age: Some(settings.segment_age),
@@ -149,36 +149,36 @@ impl Partition {
         self.node.leaders.closings.in_turn(volume, close).await;
     }
 
-    pub(super) fn id(&self) -> PartitionId {
+    pub(crate) fn id(&self) -> PartitionId {
         self.route.id
     }
 
-    pub(super) fn label(&self) -> String {
+    pub(crate) fn label(&self) -> String {
         format!("{}-{}", self.route.topic, self.route.id.index)
     }
 
-    pub(super) fn epoch(&self) -> LeaderEpoch {
+    pub(crate) fn epoch(&self) -> LeaderEpoch {
         self.epoch
     }
 
     /// What has been acknowledged here. A leader that has been deposed, and has yet to notice, lacks the latest.
-    pub(super) fn view(&self) -> Result<Arc<View>, Closed> {
+    pub(crate) fn view(&self) -> Result<Arc<View>, Closed> {
         self.open.lock().as_ref().map(|open| open.view.clone()).ok_or(Closed)
     }
 
     /// All that anyone had acknowledged when this was called.
-    pub(super) async fn checked_view(self: &Arc<Self>) -> Result<Arc<View>, Closed> {
+    pub(crate) async fn checked_view(self: &Arc<Self>) -> Result<Arc<View>, Closed> {
         self.with_log(|log| log.check()).await.map_err(|_| Closed)?.map_err(|_| Closed)?;
         self.view()
     }
 
     /// Resolves once the view changes after this call, or the partition closes.
-    pub(super) fn changed(&self) -> Notified<'_> {
+    pub(crate) fn changed(&self) -> Notified<'_> {
         self.changed.notified()
     }
 
     /// Queues the batch at once. The future only waits for the outcome.
-    pub(super) fn append(
+    pub(crate) fn append(
         self: &Arc<Self>,
         batch: Batch,
         policy: Policy,
@@ -189,7 +189,7 @@ impl Partition {
     }
 
     /// Runs `work` in its turn. An error that leaves the writer sound is the caller's; any other closes the partition.
-    pub(super) async fn with_log<T: Send + 'static>(
+    pub(crate) async fn with_log<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&mut Log) -> Result<T, LogError> + Send + 'static,
     ) -> Result<Result<T, LogError>, Closed> {
@@ -201,7 +201,7 @@ impl Partition {
     }
 
     /// As [`Self::with_log`], for work that may hand back another log.
-    pub(super) async fn with_own_log<T: Send + 'static>(
+    pub(crate) async fn with_own_log<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(Log) -> Result<(Log, T), LogError> + Send + 'static,
     ) -> Result<T, Closed> {
@@ -216,7 +216,7 @@ impl Partition {
     }
 
     /// Logs a failure that leaves the partition open. Each retry meets damage again, so that is logged once.
-    pub(super) fn complain(&self, what: &str, error: &LogError) {
+    pub(crate) fn complain(&self, what: &str, error: &LogError) {
         if !matches!(error, LogError::Damaged(_)) || !self.has_reported_damage.swap(true, Ordering::Relaxed) {
             tracing::error!(log = self.label(), %error, "{what}");
         }

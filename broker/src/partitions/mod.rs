@@ -5,19 +5,14 @@
 //! - `leader` shares one log among requests, and gathers their writes into one sync.
 //! - `apis` answers the requests that touch partitions, and `upkeep` does what no request asks for.
 
-mod apis;
 mod config;
-mod leader;
+pub(crate) mod leader;
 mod producer_ids;
 mod upkeep;
-mod volumes;
+pub(crate) mod volumes;
 
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
-
-pub(crate) use apis::apis;
 pub(crate) use config::Config;
 pub(crate) use leader::Partition;
 pub(crate) use volumes::mounter;
@@ -30,12 +25,9 @@ pub(crate) async fn run(node: Arc<Node>) {
 
 /// What all partitions share.
 pub(crate) struct Shared {
-    config: Config,
+    pub config: Config,
     floors: volumes::Floors,
-    producer_ids: producer_ids::ProducerIds,
-    false_starts: apis::FalseStarts,
-    /// One permit for each batch that may be held decompressed.
-    decompressing: Semaphore,
+    pub producer_ids: producer_ids::ProducerIds,
 }
 
 impl Shared {
@@ -44,8 +36,6 @@ impl Shared {
             config: config.clone(),
             floors: volumes::Floors::new(config.free_space_floor.as_u64()),
             producer_ids: Default::default(),
-            false_starts: Default::default(),
-            decompressing: Semaphore::new(std::thread::available_parallelism().map_or(1, NonZeroUsize::get)),
         }
     }
 }

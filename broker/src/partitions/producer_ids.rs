@@ -15,10 +15,10 @@ const BLOCK_LEN: i64 = 1 << 20;
 
 /// What is left of this broker's block.
 #[derive(Default)]
-pub(super) struct ProducerIds(Mutex<Range<i64>>);
+pub(crate) struct ProducerIds(Mutex<Range<i64>>);
 
 impl ProducerIds {
-    pub(super) async fn take(&self, node: &Node) -> Result<i64, LogError> {
+    pub(crate) async fn take(&self, node: &Node) -> Result<i64, LogError> {
         let mut left = self.0.lock().await;
         loop {
             if let Some(id) = left.next() {

@@ -17,16 +17,16 @@ use tenure_storage::second::{self, SecondVolume};
 use super::Config;
 use crate::node::Node;
 
-pub(super) const OWN_VOLUME: &str = Layout::OWN_VOLUME;
+pub(crate) const OWN_VOLUME: &str = Layout::OWN_VOLUME;
 
 /// Each volume's name and root, the cluster's own first.
-pub(super) fn all(node: &Node) -> impl Iterator<Item = (&str, &Path)> {
+pub(crate) fn all(node: &Node) -> impl Iterator<Item = (&str, &Path)> {
     let others = node.storage.config.volumes.iter().map(|(name, root)| (name.as_str(), root.as_path()));
     [(OWN_VOLUME, node.layout.root())].into_iter().chain(others)
 }
 
 /// It blocks.
-pub(super) fn mount(node: &Node, name: &str) -> Result<(Arc<dyn Volume>, Layout), LogError> {
+pub(crate) fn mount(node: &Node, name: &str) -> Result<(Arc<dyn Volume>, Layout), LogError> {
     if name == OWN_VOLUME {
         return Ok((node.volume.clone(), node.layout.clone()));
     }
@@ -39,14 +39,14 @@ fn second<'a>(node: &'a Node, name: &str, state: &'a ClusterState) -> Result<Sec
 }
 
 /// Whether a partition could be sent to the volume. It blocks.
-pub(super) fn is_usable(node: &Node, name: &str) -> bool {
+pub(crate) fn is_usable(node: &Node, name: &str) -> bool {
     mount(node, name).is_ok() || second(node, name, &node.state()).and_then(|second| second.is_new()).unwrap_or(false)
 }
 
 /// Makes sure of a volume that a partition is about to be sent to. It blocks.
 ///
 /// Only the broker that takes the request marks a new volume, so one that is not shared is refused by all the others.
-pub(super) fn prepare(node: &Node, name: &str) -> Result<(), LogError> {
+pub(crate) fn prepare(node: &Node, name: &str) -> Result<(), LogError> {
     let state = node.state();
     if name != OWN_VOLUME
         && let second = second(node, name, &state)?
@@ -65,7 +65,7 @@ pub(crate) fn mounter(config: Config, own: Arc<dyn Volume>, layout: Layout) -> M
 }
 
 /// Once the broker has joined, closes each volume to other users, and says which cannot be used.
-pub(super) async fn look_over(node: &Arc<Node>) {
+pub(crate) async fn look_over(node: &Arc<Node>) {
     if node.states().wait_for(|state| node.is_registered(state)).await.is_err() {
         return;
     }
@@ -85,34 +85,34 @@ pub(super) async fn look_over(node: &Arc<Node>) {
 /// The volumes that one partition has been sent to, in order. It does not hold the [`Topic`], or each open partition
 /// would keep alive its own old copy of every other's leadership.
 #[derive(Clone, Debug)]
-pub(super) struct Route {
-    pub(super) topic: TopicName,
-    pub(super) id: PartitionId,
+pub(crate) struct Route {
+    pub(crate) topic: TopicName,
+    pub(crate) id: PartitionId,
     moves: Vec<VolumeName>,
 }
 
 impl Route {
-    pub(super) fn of(topic: &Topic, id: PartitionId) -> Self {
+    pub(crate) fn of(topic: &Topic, id: PartitionId) -> Self {
         Self { topic: topic.name.clone(), id, moves: topic.routes.get(&id.index).cloned().unwrap_or_default() }
     }
 
-    pub(super) fn last_hop(&self) -> usize {
+    pub(crate) fn last_hop(&self) -> usize {
         self.moves.len()
     }
 
-    pub(super) fn volume_name(&self, hop: usize) -> &str {
+    pub(crate) fn volume_name(&self, hop: usize) -> &str {
         hop.checked_sub(1).and_then(|index| self.moves.get(index)).map_or(OWN_VOLUME, VolumeName::as_str)
     }
 
     /// It blocks.
-    pub(super) fn stop(&self, node: &Node, hop: usize) -> Result<Stop, LogError> {
+    pub(crate) fn stop(&self, node: &Node, hop: usize) -> Result<Stop, LogError> {
         let (volume, layout) = mount(node, self.volume_name(hop))?;
         Ok(Stop { hop, volume, folder: partition_folder(&layout, &self.topic, self.id, hop) })
     }
 }
 
 /// Keeps producers from taking the last of a volume's space, so that the journal can always be written.
-pub(super) struct Floors {
+pub(crate) struct Floors {
     floor_bytes: u64,
     allowances: Mutex<BTreeMap<String, Allowance>>,
 }
@@ -129,12 +129,12 @@ impl Floors {
     const SHARE: u64 = 32;
     const TRUSTED_FOR: Duration = Duration::from_secs(1);
 
-    pub(super) fn new(floor_bytes: u64) -> Self {
+    pub(crate) fn new(floor_bytes: u64) -> Self {
         Self { floor_bytes, allowances: Mutex::default() }
     }
 
     /// Whether `bytes` more fit on the volume called `name`. `free_bytes` costs a round trip, so it is seldom called.
-    pub(super) fn admit(
+    pub(crate) fn admit(
         &self,
         name: &str,
         bytes: u64,

@@ -36,22 +36,22 @@ impl<'a> Resource<'a> {
 
 /// The ACLs in force, and whom they are about.
 #[derive(Default)]
-pub(super) struct Authorizer {
-    by_user: HashMap<String, Rules>,
+pub(crate) struct Authorizer {
+    by_user: HashMap<String, AclIndex>,
     /// The uid of each user's KafkaUser, unless the file is from format 1.
     pub(super) uids: Option<HashMap<String, String>>,
     pub(super) deleted_subjects: BTreeSet<String>,
 }
 
 #[derive(Default)]
-struct Rules {
+struct AclIndex {
     /// By resource name, so that a check does not slow down as a user gains topics.
     exact: HashMap<String, Vec<Acl>>,
     /// Prefixes and wildcards.
     broad: Vec<Acl>,
 }
 
-impl Rules {
+impl AclIndex {
     /// At least those that cover this name.
     fn near(&self, name: &str) -> impl Iterator<Item = &Acl> + use<'_> {
         self.exact.get(name).into_iter().flatten().chain(&self.broad)
@@ -83,11 +83,11 @@ impl Authorizer {
     }
 
     /// Every ACL with its user, in no order.
-    pub(super) fn entries(&self) -> impl Iterator<Item = (&str, &Acl)> {
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (&str, &Acl)> {
         self.by_user.iter().flat_map(|(user, rules)| rules.all().map(move |acl| (user.as_str(), acl)))
     }
 
-    pub(super) fn has(&self, user: &str, acl: &Acl) -> bool {
+    pub(crate) fn has(&self, user: &str, acl: &Acl) -> bool {
         self.by_user.get(user).is_some_and(|rules| rules.near(&acl.name).any(|held| held == acl))
     }
 
@@ -111,7 +111,7 @@ impl Authorizer {
     pub(super) fn allows_any(&self, session: &Session, operation: Operation, kind: ResourceKind) -> bool {
         let (allows, denials): (Vec<&Acl>, Vec<&Acl>) = self
             .of(session)
-            .flat_map(Rules::all)
+            .flat_map(AclIndex::all)
             .filter(|acl| acl.resource_type == kind && names(acl, operation) && acl.host.covers(session.address))
             .partition(|acl| acl.permission == Permission::Allow);
         let cancels = |denial: &Acl, allow: &Acl| match (denial.pattern_type, allow.pattern_type) {
@@ -121,7 +121,7 @@ impl Authorizer {
         allows.iter().any(|allow| !denials.iter().any(|denial| cancels(denial, allow)))
     }
 
-    fn of(&self, session: &Session) -> impl Iterator<Item = &Rules> {
+    fn of(&self, session: &Session) -> impl Iterator<Item = &AclIndex> {
         [self.by_user.get(session.user()), self.by_user.get(WILDCARD)].into_iter().flatten()
     }
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::USER;
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum ConfigError {
+pub(crate) enum SecurityConfigError {
     #[error("listener {name:?}: {problem}")]
     Listener { name: String, problem: String },
     #[error("security.super_users: {0:?} is not a principal; write it as \"User:{0}\"")]
@@ -33,9 +33,9 @@ impl Default for Config {
 }
 
 impl Config {
-    pub(super) fn super_users(&self) -> Result<BTreeSet<String>, ConfigError> {
+    pub(super) fn super_users(&self) -> Result<BTreeSet<String>, SecurityConfigError> {
         match self.super_users.iter().find(|principal| !principal.starts_with(USER)) {
-            Some(bare) => Err(ConfigError::SuperUser(bare.clone())),
+            Some(bare) => Err(SecurityConfigError::SuperUser(bare.clone())),
             None => Ok(self.super_users.clone()),
         }
     }
@@ -86,7 +86,7 @@ pub(super) enum Mechanism {
 }
 
 impl Mechanism {
-    pub(super) fn name(self) -> &'static str {
+    pub(super) const fn name(self) -> &'static str {
         match self {
             Self::ScramSha512 => "SCRAM-SHA-512",
             Self::Plain => "PLAIN",

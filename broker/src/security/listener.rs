@@ -6,7 +6,7 @@ use futures::future::OptionFuture;
 use tenure_journal::decision::Endpoint;
 use tenure_journal::ids::BrokerName;
 
-use super::config::{ConfigError, ListenerConfig, Mechanism};
+use super::config::{ListenerConfig, Mechanism, SecurityConfigError};
 use super::oauth::Issuer;
 use super::tls::Tls;
 
@@ -29,7 +29,7 @@ impl Listener {
         configs: &[ListenerConfig],
         broker: &BrokerName,
         listen: &str,
-    ) -> Result<Vec<Arc<Self>>, ConfigError> {
+    ) -> Result<Vec<Arc<Self>>, SecurityConfigError> {
         let mut configs = configs.to_vec();
         if !configs.iter().any(|config| config.name == Self::DEFAULT) {
             configs.push(ListenerConfig { name: Self::DEFAULT.to_owned(), ..ListenerConfig::default() });
@@ -41,7 +41,8 @@ impl Listener {
             }
             Self::new(config, broker, listen).map(Arc::new)
         };
-        let named = |config: &ListenerConfig, problem| ConfigError::Listener { name: config.name.clone(), problem };
+        let named =
+            |config: &ListenerConfig, problem| SecurityConfigError::Listener { name: config.name.clone(), problem };
         configs.iter().map(|config| build(config).map_err(|problem| named(config, problem))).collect()
     }
 
@@ -123,7 +124,7 @@ fn host_and_port(text: &str) -> Result<(String, Option<u16>), String> {
 mod tests {
     use super::*;
 
-    fn listeners(entries: &str) -> Result<Vec<Arc<Listener>>, ConfigError> {
+    fn listeners(entries: &str) -> Result<Vec<Arc<Listener>>, SecurityConfigError> {
         let file: toml::Table = format!("listeners = [{entries}]").parse().unwrap();
         let configs: Vec<ListenerConfig> = file["listeners"].clone().try_into().unwrap();
         Listener::all(&configs, &"broker-2".parse().unwrap(), "127.0.0.1:9092")

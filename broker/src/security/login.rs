@@ -3,14 +3,13 @@
 
 use std::io::ErrorKind;
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{
-    ApiKey, RequestHeader, ResponseHeader, SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest,
-    SaslHandshakeResponse,
+    ApiKey, ApiVersionsResponse, RequestHeader, ResponseHeader, SaslAuthenticateRequest, SaslAuthenticateResponse,
+    SaslHandshakeRequest, SaslHandshakeResponse,
 };
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Message};
 use tenure_catalog::users::files::Credential;
@@ -23,8 +22,7 @@ use super::config::Mechanism;
 use super::renewal::lifetime_ms;
 use super::session::{Proof, Token};
 use super::tls::Bearer;
-use super::{Listener, Session};
-use crate::node::Node;
+use super::{Listener, Security, Session};
 
 /// Room for the largest tokens that issuers make.
 pub(super) const MAX_FRAME_BYTES: usize = 64 << 10;
@@ -43,35 +41,45 @@ pub(crate) struct Admitted {
     pub(crate) session: Session,
 }
 
-enum Ended {
+enum NotAdmitted {
     /// As health checks and port probes do all day.
     HungUp,
     Refused(String),
 }
 
-impl<T: Into<String>> From<T> for Ended {
+impl<T: Into<String>> From<T> for NotAdmitted {
     fn from(why: T) -> Self {
         Self::Refused(why.into())
     }
 }
 
-/// Returns nothing if the client left or was refused.
-pub(crate) async fn admit(node: &Arc<Node>, listener: &Arc<Listener>, tcp: TcpStream) -> Option<Admitted> {
-    let peer = tcp.peer_addr().ok()?;
-    let login = tokio::time::timeout(node.security.login_timeout, identify(node, listener, tcp, peer));
-    let login = node.stopping.run_until_cancelled(login).await?;
-    match login.unwrap_or_else(|_| Err("the login took too long".into())) {
-        Ok(admitted) => return Some(admitted),
-        Err(Ended::HungUp) => {}
-        Err(Ended::Refused(why)) => {
-            node.security.logins_refused.inc();
-            tracing::warn!(listener = listener.name, %peer, why, "refused a login");
+/// The answer to a version of ApiVersions, and the version to encode it in. Clients ask before they log in.
+type Versions = fn(i16) -> (ApiVersionsResponse, i16);
+
+impl Security {
+    /// Returns nothing if the client left or was refused.
+    pub(crate) async fn admit(&self, listener: &Listener, tcp: TcpStream, versions: Versions) -> Option<Admitted> {
+        let peer = tcp.peer_addr().ok()?;
+        let login = tokio::time::timeout(self.settings.login_timeout, identify(self, listener, tcp, peer, versions));
+        match login.await.unwrap_or_else(|_| Err("the login took too long".into())) {
+            Ok(admitted) => return Some(admitted),
+            Err(NotAdmitted::HungUp) => {}
+            Err(NotAdmitted::Refused(why)) => {
+                self.logins_refused.inc();
+                tracing::warn!(listener = listener.name, %peer, why, "refused a login");
+            }
         }
+        None
     }
-    None
 }
 
-async fn identify(node: &Node, listener: &Listener, tcp: TcpStream, peer: SocketAddr) -> Result<Admitted, Ended> {
+async fn identify(
+    security: &Security,
+    listener: &Listener,
+    tcp: TcpStream,
+    peer: SocketAddr,
+    versions: Versions,
+) -> Result<Admitted, NotAdmitted> {
     let anonymous = Session::anonymous(peer.ip(), &listener.name);
     let mut connection = match &listener.tls {
         None => {
@@ -80,7 +88,7 @@ async fn identify(node: &Node, listener: &Listener, tcp: TcpStream, peer: Socket
         }
         Some(tls) => {
             let (stream, bearer) = tls.accept(tcp).await.map_err(|error| match error.kind() {
-                ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => Ended::HungUp,
+                ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => NotAdmitted::HungUp,
                 _ => format!("TLS: {error}").into(),
             })?;
             let (reader, writer) = tokio::io::split(stream);
@@ -90,20 +98,20 @@ async fn identify(node: &Node, listener: &Listener, tcp: TcpStream, peer: Socket
             Admitted { reader: Box::new(reader), writer: Box::new(writer), session }
         }
     };
-    review(node, &connection.session)?;
+    review(security, &connection.session)?;
     if !listener.sasl.is_empty() {
-        let sasl = Sasl { connection: &mut connection, bare: false, asked: (0, 0) };
-        connection.session = sasl.log_in(node, listener).await?;
+        let sasl = Sasl { connection: &mut connection, versions, bare: false, asked: (0, 0) };
+        connection.session = sasl.log_in(security, listener).await?;
     }
     Ok(connection)
 }
 
 /// A certificate outlives its user, and a password can change in the middle of a login.
-fn review(node: &Node, session: &Session) -> Result<(), Ended> {
-    node.security.review(session).map_err(|ending| format!("{:?}: {ending}", session.user()).into())
+fn review(security: &Security, session: &Session) -> Result<(), NotAdmitted> {
+    security.review(session).map_err(|ending| format!("{:?}: {ending}", session.user()).into())
 }
 
-pub(super) fn refusal() -> SaslAuthenticateResponse {
+pub(crate) fn authentication_failed() -> SaslAuthenticateResponse {
     SaslAuthenticateResponse::default()
         .with_error_code(ResponseError::SaslAuthenticationFailed.code())
         .with_error_message(Some(REFUSAL.into()))
@@ -111,6 +119,7 @@ pub(super) fn refusal() -> SaslAuthenticateResponse {
 
 struct Sasl<'a> {
     connection: &'a mut Admitted,
+    versions: Versions,
     /// After version 0 of the handshake, the mechanism's messages come with no request around them.
     bare: bool,
     /// The version and correlation id of the request that is to be answered.
@@ -118,27 +127,27 @@ struct Sasl<'a> {
 }
 
 impl Sasl<'_> {
-    async fn log_in(mut self, node: &Node, listener: &Listener) -> Result<Session, Ended> {
+    async fn log_in(mut self, security: &Security, listener: &Listener) -> Result<Session, NotAdmitted> {
         let mechanism = self.handshake(listener).await?;
-        let exchanged = self.exchange(node, listener, mechanism).await;
-        match exchanged.and_then(|(session, last)| review(node, &session).map(|()| (session, last))) {
+        let exchanged = self.exchange(security, listener, mechanism).await;
+        match exchanged.and_then(|(session, last)| review(security, &session).map(|()| (session, last))) {
             Ok((session, last)) => self.say(last, session.expires()).await.map(|()| session),
-            Err(Ended::Refused(why)) => {
+            Err(NotAdmitted::Refused(why)) => {
                 tokio::time::sleep(REFUSAL_DELAY).await;
                 if !self.bare {
-                    let _ = self.answer(&refusal()).await;
+                    let _ = self.answer(&authentication_failed()).await;
                 }
                 Err(format!("{}: {why}", mechanism.name()).into())
             }
-            Err(Ended::HungUp) => Err(Ended::HungUp),
+            Err(NotAdmitted::HungUp) => Err(NotAdmitted::HungUp),
         }
     }
 
-    async fn handshake(&mut self, listener: &Listener) -> Result<Mechanism, Ended> {
+    async fn handshake(&mut self, listener: &Listener) -> Result<Mechanism, NotAdmitted> {
         let (mut key, mut frame) = self.request().await?;
         while key == ApiKey::ApiVersions as i16 {
             let response;
-            (response, self.asked.0) = crate::api::api_versions(self.asked.0);
+            (response, self.asked.0) = (self.versions)(self.asked.0);
             self.answer(&response).await?;
             (key, frame) = self.request().await?;
         }
@@ -155,12 +164,12 @@ impl Sasl<'_> {
     /// Returns the session, and the server's last message.
     async fn exchange(
         &mut self,
-        node: &Node,
+        security: &Security,
         listener: &Listener,
         mechanism: Mechanism,
-    ) -> Result<(Session, String), Ended> {
+    ) -> Result<(Session, String), NotAdmitted> {
         let first = self.hear().await?;
-        let passwords = || node.security.passwords.get().ok_or("credentials.json has not been loaded");
+        let passwords = || security.passwords.get().ok_or("credentials.json has not been loaded");
         let address = self.connection.session.address;
         let session = |user: &str, proof| Session::new(user, proof, address, &listener.name);
         let by_password =
@@ -188,7 +197,7 @@ impl Sasl<'_> {
         }
     }
 
-    async fn hear(&mut self) -> Result<String, Ended> {
+    async fn hear(&mut self) -> Result<String, NotAdmitted> {
         let message = if self.bare {
             self.read().await?
         } else {
@@ -198,7 +207,7 @@ impl Sasl<'_> {
         String::from_utf8(message.into()).map_err(|_| "the message is not UTF-8".into())
     }
 
-    async fn say(&mut self, message: String, expires: Option<Instant>) -> Result<(), Ended> {
+    async fn say(&mut self, message: String, expires: Option<Instant>) -> Result<(), NotAdmitted> {
         if self.bare {
             self.write(message.as_bytes()).await
         } else {
@@ -209,7 +218,7 @@ impl Sasl<'_> {
     }
 
     /// The next request's API key, and its whole frame.
-    async fn request(&mut self) -> Result<(i16, Bytes), Ended> {
+    async fn request(&mut self) -> Result<(i16, Bytes), NotAdmitted> {
         let frame = self.read().await?;
         let mut start = frame.get(..8).ok_or("a request is too short")?;
         let key = start.get_i16();
@@ -218,7 +227,7 @@ impl Sasl<'_> {
     }
 
     /// Neither SASL request holds an array, so the decoder allocates no more than the frame's size.
-    fn decode<R>(&self, expected: ApiKey, key: i16, mut frame: Bytes) -> Result<R, Ended>
+    fn decode<R>(&self, expected: ApiKey, key: i16, mut frame: Bytes) -> Result<R, NotAdmitted>
     where
         R: Decodable + HeaderVersion + Message,
     {
@@ -233,7 +242,7 @@ impl Sasl<'_> {
             .map_err(|_| format!("malformed {expected:?}").into())
     }
 
-    async fn answer<R: Encodable + HeaderVersion>(&mut self, response: &R) -> Result<(), Ended> {
+    async fn answer<R: Encodable + HeaderVersion>(&mut self, response: &R) -> Result<(), NotAdmitted> {
         let (version, correlation_id) = self.asked;
         let mut frame = BytesMut::new();
         ResponseHeader::default()
@@ -244,23 +253,23 @@ impl Sasl<'_> {
         self.write(&frame).await
     }
 
-    async fn read(&mut self) -> Result<Bytes, Ended> {
+    async fn read(&mut self) -> Result<Bytes, NotAdmitted> {
         let reader = &mut self.connection.reader;
-        let len = reader.read_u32().await.map_err(|_| Ended::HungUp)? as usize;
+        let len = reader.read_u32().await.map_err(|_| NotAdmitted::HungUp)? as usize;
         if len > MAX_FRAME_BYTES {
             return Err(format!("a frame of {len} bytes is over the limit of {MAX_FRAME_BYTES} before login").into());
         }
         let mut frame = vec![0; len];
-        reader.read_exact(&mut frame).await.map_err(|_| Ended::HungUp)?;
+        reader.read_exact(&mut frame).await.map_err(|_| NotAdmitted::HungUp)?;
         Ok(frame.into())
     }
 
-    async fn write(&mut self, body: &[u8]) -> Result<(), Ended> {
+    async fn write(&mut self, body: &[u8]) -> Result<(), NotAdmitted> {
         let mut frame = Vec::with_capacity(4 + body.len());
         frame.put_u32(body.len() as u32);
         frame.put_slice(body);
         let writer = &mut self.connection.writer;
-        writer.write_all(&frame).await.map_err(|_| Ended::HungUp)?;
-        writer.flush().await.map_err(|_| Ended::HungUp)
+        writer.write_all(&frame).await.map_err(|_| NotAdmitted::HungUp)?;
+        writer.flush().await.map_err(|_| NotAdmitted::HungUp)
     }
 }

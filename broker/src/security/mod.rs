@@ -1,10 +1,13 @@
-//! Who a client is, and what it may do.
+//! Who a client is, and what it may do. In reading order:
 //!
-//! [`admit`] takes a connection through TLS and SASL to a [`Session`]. [`Shared::allows`] then answers from memory.
-//! All that either needs comes from files, so neither waits for the operator, the catalog or a controller.
-//! A session ends with its user, its password, its certificate or its token.
+//! - [`config`] describes each [`listener`], and [`SecuritySettings`] checks it all before the broker touches its volume.
+//! - [`login`] takes a connection through [`tls`] and SASL ([`password`] or [`oauth`]) to a [`session`].
+//! - A session ends with its user, its password, its certificate or its token. [`renewal`] gives it a new token.
+//! - [`authorizer`] says what it may do.
+//!
+//! All that these need comes from files, which [`reload`] follows. So none waits for the operator, the catalog or a
+//! controller.
 
-mod admin;
 mod authorizer;
 mod config;
 mod listener;
@@ -17,6 +20,7 @@ mod session;
 mod tls;
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,70 +30,90 @@ use prometheus_client::registry::Registry;
 use tenure_catalog::users::acl::ResourceKind;
 use tenure_catalog::users::files;
 use tenure_journal::ids::BrokerName;
+use tenure_journal::volume::Volume;
 
 pub(crate) use authorizer::Resource;
-pub(crate) use config::{Config, ConfigError, ListenerConfig};
+pub(crate) use config::{Config, ListenerConfig, SecurityConfigError};
 pub(crate) use listener::Listener;
-pub(crate) use login::{Admitted, admit};
-pub(crate) use session::{Ending, Session};
+pub(crate) use login::{Admitted, authentication_failed};
+pub(crate) use renewal::{NotRenewed, RENEWABLE_MECHANISM, lifetime_ms};
+pub(crate) use session::{Session, SessionEnd};
 pub(crate) use tenure_catalog::users::acl::Operation;
 
-use crate::api::Api;
-use crate::node::Node;
 use authorizer::Authorizer;
 use password::Passwords;
 use reload::Reloaded;
 
 /// The only type of principal.
-const USER: &str = "User:";
+pub(crate) const USER: &str = "User:";
 /// How often files are read for changes. NFS sends no notifications.
 const POLL: Duration = Duration::from_millis(500);
 
-pub(crate) fn apis() -> Vec<Api> {
-    admin::apis().into_iter().chain(renewal::apis()).collect()
-}
-
-pub(crate) struct Shared {
-    listeners: Vec<Arc<Listener>>,
+/// The configuration, once it has been checked.
+pub(crate) struct SecuritySettings {
+    /// The default listener comes first.
+    pub listeners: Vec<Arc<Listener>>,
     enforces_acls: bool,
     super_users: BTreeSet<String>,
     login_timeout: Duration,
-    acls: Reloaded<Authorizer>,
-    passwords: Reloaded<Passwords>,
-    logins_refused: Counter,
-    unusable_sources: Gauge,
 }
 
-impl Shared {
+impl SecuritySettings {
     /// Reads the certificates that the listeners name. `listen` is the address of the default listener.
     pub(crate) fn new(
         config: &Config,
         listeners: &[ListenerConfig],
         broker: &BrokerName,
         listen: &str,
-    ) -> Result<Self, ConfigError> {
+    ) -> Result<Self, SecurityConfigError> {
         let listeners = Listener::all(listeners, broker, listen)?;
         Ok(Self {
             enforces_acls: config.acls.unwrap_or(listeners.iter().any(|listener| listener.authenticates())),
             listeners,
             super_users: config.super_users()?,
             login_timeout: config.login_timeout,
-            acls: Reloaded::new(files::ACLS),
-            passwords: Reloaded::new(files::CREDENTIALS),
-            logins_refused: Counter::default(),
-            unusable_sources: Gauge::default(),
         })
     }
+}
 
-    pub(crate) fn register(&self, registry: &mut Registry) {
-        registry.register("logins_refused", "Connections refused during TLS or SASL", self.logins_refused.clone());
+pub(crate) struct Security {
+    settings: SecuritySettings,
+    volume: Arc<dyn Volume>,
+    /// Where `acls.json` and `credentials.json` are.
+    folder: PathBuf,
+    acls: Reloaded<Authorizer>,
+    passwords: Reloaded<Passwords>,
+    logins_refused: Counter,
+    unusable_sources: Gauge,
+}
+
+impl Security {
+    pub(crate) fn new(
+        settings: SecuritySettings,
+        volume: Arc<dyn Volume>,
+        folder: PathBuf,
+        registry: &mut Registry,
+    ) -> Arc<Self> {
+        let (logins_refused, unusable_sources) = (Counter::default(), Gauge::default());
+        registry.register("logins_refused", "Connections refused during TLS or SASL", logins_refused.clone());
         let help = "Files of users, certificates and key sets that could not be read the last time";
-        registry.register("security_sources_unusable", help, self.unusable_sources.clone());
+        registry.register("security_sources_unusable", help, unusable_sources.clone());
+        let (acls, passwords) = (Reloaded::new(files::ACLS), Reloaded::new(files::CREDENTIALS));
+        Arc::new(Self { settings, volume, folder, acls, passwords, logins_refused, unusable_sources })
     }
 
-    /// The default listener comes first.
-    pub(crate) fn listeners(&self) -> &[Arc<Listener>] {
-        &self.listeners
+    pub(crate) fn enforces_acls(&self) -> bool {
+        self.settings.enforces_acls
+    }
+
+    /// Those in force, once the file has been read.
+    pub(crate) fn acls(&self) -> Option<Arc<Authorizer>> {
+        self.acls.get()
+    }
+
+    /// Those in force, once the file has been read.
+    pub(crate) fn passwords(&self) -> Option<Arc<Passwords>> {
+        self.passwords.get()
     }
 
     pub(crate) fn allows(&self, session: &Session, operation: Operation, resource: Resource<'_>) -> bool {
@@ -112,18 +136,18 @@ impl Shared {
     }
 
     fn decide(&self, session: &Session, by_acls: impl FnOnce(&Authorizer) -> bool) -> bool {
-        if !self.enforces_acls {
+        if !self.settings.enforces_acls {
             return true;
         }
         // The very ACLs that decide say who exists, so a deleted user is never judged without its denials.
         let acls = self.acls.get();
         acls.iter().for_each(|acls| session.check_identity(acls));
         session.ending().is_none()
-            && (self.super_users.contains(session.principal()) || acls.is_some_and(|acls| by_acls(&acls)))
+            && (self.settings.super_users.contains(session.principal()) || acls.is_some_and(|acls| by_acls(&acls)))
     }
 
     /// Ends the session if the two files no longer bear it out.
-    fn review(&self, session: &Session) -> Result<(), Ending> {
+    fn review(&self, session: &Session) -> Result<(), SessionEnd> {
         self.acls.get().iter().for_each(|acls| session.check_identity(acls));
         self.passwords.get().iter().for_each(|passwords| session.check_password(passwords));
         session.ending().map_or(Ok(()), Err)
@@ -147,43 +171,43 @@ impl Shared {
     /// How long an idle connection stays open once its session has expired. The Java client re-authenticates only when
     /// it next has something to send.
     pub(crate) fn time_to_renew(&self, session: &Session) -> Duration {
-        if session.is_renewable() { self.login_timeout } else { Duration::ZERO }
+        if session.is_renewable() { self.settings.login_timeout } else { Duration::ZERO }
     }
-}
 
-/// Reads whichever of `credentials.json` and `acls.json` this broker has a use for.
-pub(crate) async fn load(node: &Arc<Node>) {
-    let security = &node.security;
-    // They are written in the other order, so whoever has a password here is also in the ACLs that come next.
-    if security.listeners.iter().any(|listener| listener.takes_passwords()) {
-        refresh_passwords(node).await;
-    }
-    if security.enforces_acls || security.listeners.iter().any(|listener| listener.authenticates()) {
-        refresh_acls(node).await;
-    }
-}
-
-async fn refresh_acls(node: &Arc<Node>) {
-    node.security.acls.refresh_from_volume(node, Authorizer::parse).await;
-}
-
-async fn refresh_passwords(node: &Arc<Node>) {
-    node.security.passwords.refresh_from_volume(node, Passwords::parse).await;
-}
-
-/// Keeps the two files, certificates and signing keys fresh. Each has its own loop, so that one which hangs holds up
-/// no other.
-pub(crate) async fn run(node: Arc<Node>) {
-    let security = &node.security;
-    let files = async {
-        while security.enforces_acls || !security.listeners.iter().all(|listener| listener.is_plain()) {
-            tokio::time::sleep(POLL).await;
-            load(&node).await;
-            let files = [security.acls.is_failing(), security.passwords.is_failing()];
-            let sources = security.listeners.iter().flat_map(|listener| listener.failing()).chain(files);
-            security.unusable_sources.set(sources.map(i64::from).sum());
+    /// Reads whichever of `credentials.json` and `acls.json` this broker has a use for.
+    pub(crate) async fn load(&self) {
+        let listeners = &self.settings.listeners;
+        // They are written in the other order, so whoever has a password here is also in the ACLs that come next.
+        if listeners.iter().any(|listener| listener.takes_passwords()) {
+            self.refresh_passwords().await;
         }
-    };
-    let listeners = futures::future::join_all(security.listeners.iter().map(|listener| listener.keep_fresh()));
-    node.stopping.run_until_cancelled(futures::future::join(files, listeners)).await;
+        if self.enforces_acls() || listeners.iter().any(|listener| listener.authenticates()) {
+            self.refresh_acls().await;
+        }
+    }
+
+    pub(crate) async fn refresh_acls(&self) {
+        self.acls.refresh_from_volume(&self.volume, &self.folder, Authorizer::parse).await;
+    }
+
+    pub(crate) async fn refresh_passwords(&self) {
+        self.passwords.refresh_from_volume(&self.volume, &self.folder, Passwords::parse).await;
+    }
+
+    /// Keeps the two files, certificates and signing keys fresh. Each has its own loop, so that one which hangs holds
+    /// up no other.
+    pub(crate) async fn run(self: Arc<Self>) {
+        let listeners = &self.settings.listeners;
+        let files = async {
+            while self.enforces_acls() || !listeners.iter().all(|listener| listener.is_plain()) {
+                tokio::time::sleep(POLL).await;
+                self.load().await;
+                let files = [self.acls.is_failing(), self.passwords.is_failing()];
+                let sources = listeners.iter().flat_map(|listener| listener.failing()).chain(files);
+                self.unusable_sources.set(sources.map(i64::from).sum());
+            }
+        };
+        let keys = futures::future::join_all(listeners.iter().map(|listener| listener.keep_fresh()));
+        futures::future::join(files, keys).await;
+    }
 }

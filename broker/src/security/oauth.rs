@@ -31,13 +31,13 @@ pub(super) struct Issuer {
     url: Url,
     client: Client,
     /// Empty until the first fetch, so that no token passes.
-    keys: RwLock<Vec<Arc<Key>>>,
+    keys: RwLock<Vec<Arc<SigningKey>>>,
     /// When the next fetch may start. It is held during one, so logins that need the same key share it.
     next_fetch: tokio::sync::Mutex<Instant>,
     failing: AtomicBool,
 }
 
-struct Key {
+struct SigningKey {
     id: Option<String>,
     public: DecodingKey,
     validation: Validation,
@@ -91,7 +91,7 @@ impl Issuer {
         let (acting_as, token) = parse().ok_or("malformed OAUTHBEARER message")?;
         let id = jsonwebtoken::decode_header(token).map_err(|_| "the token is not a signed JWT")?.kid;
 
-        let candidates = || -> Vec<Arc<Key>> {
+        let candidates = || -> Vec<Arc<SigningKey>> {
             self.keys.read().iter().filter(|key| id.is_none() || key.id == id).cloned().collect()
         };
         if candidates().is_empty() {
@@ -134,7 +134,7 @@ impl Issuer {
             .is_ok()
     }
 
-    async fn fetch(&self) -> Result<Vec<Arc<Key>>, String> {
+    async fn fetch(&self) -> Result<Vec<Arc<SigningKey>>, String> {
         #[derive(Deserialize)]
         struct KeySet {
             keys: Vec<Value>,
@@ -154,7 +154,7 @@ impl Issuer {
     }
 
     /// Skips keys for encryption or of unknown types, and symmetric ones, with which any reader of the set could sign.
-    fn signing_key(&self, key: Value) -> Option<Key> {
+    fn signing_key(&self, key: Value) -> Option<SigningKey> {
         let jwk: Jwk = serde_json::from_value(key).ok()?;
         let public = DecodingKey::from_jwk(&jwk).ok().filter(|public| public.family() != AlgorithmFamily::Hmac)?;
         if jwk.common.public_key_use.is_some_and(|purpose| purpose != PublicKeyUse::Signature) {
@@ -166,7 +166,7 @@ impl Issuer {
         validation.set_audience(&[&self.config.audience]);
         validation.validate_nbf = true;
         validation.leeway = CLOCK_SKEW_SECONDS;
-        Some(Key { id: jwk.common.key_id, public, validation })
+        Some(SigningKey { id: jwk.common.key_id, public, validation })
     }
 }
 

@@ -10,20 +10,20 @@ use tenure_catalog::users::decoy::Decoys;
 use tenure_catalog::users::files::{self, Credential, Credentials};
 use tenure_catalog::users::scram::Verifier;
 
-pub(super) struct Passwords {
+pub(crate) struct Passwords {
     decoys: Decoys,
-    pub(super) users: BTreeMap<String, Credential>,
+    pub(crate) users: BTreeMap<String, Credential>,
 }
 
 /// A user who has been named, and has yet to prove it.
-struct Claim {
+struct Candidate {
     user: String,
     /// `None` if there is no such user, and the keys are a decoy.
     credential: Option<Credential>,
     keys: Verifier,
 }
 
-impl Claim {
+impl Candidate {
     fn settle<T>(self, proof: Option<T>) -> Result<(Credential, T), String> {
         match (proof, self.credential) {
             (Some(proof), Some(credential)) => Ok((credential, proof)),
@@ -40,16 +40,20 @@ impl Passwords {
         Ok(Self { decoys, users: users.into_iter().map(|entry| (entry.user.clone(), entry)).collect() })
     }
 
-    pub(super) fn keys(&self, user: &str) -> Option<&Verifier> {
+    pub(crate) fn keys(&self, user: &str) -> Option<&Verifier> {
         self.users.get(user).map(|entry| &entry.scram_sha512)
     }
 
-    fn claim(&self, user: String, acting_as: &str) -> Result<Claim, String> {
+    fn candidate(&self, user: String, acting_as: &str) -> Result<Candidate, String> {
         if !acting_as.is_empty() && acting_as != user {
             return Err("a user cannot act as another".to_owned());
         }
         let decoy = self.decoys.of(&user);
-        Ok(Claim { credential: self.users.get(&user).cloned(), keys: self.keys(&user).cloned().unwrap_or(decoy), user })
+        Ok(Candidate {
+            credential: self.users.get(&user).cloned(),
+            keys: self.keys(&user).cloned().unwrap_or(decoy),
+            user,
+        })
     }
 
     /// Returns the entry that the password matched. It derives a key, so it does not belong on an async thread.
@@ -57,9 +61,9 @@ impl Passwords {
         let [acting_as, user, password] = message.split('\0').collect::<Vec<_>>()[..] else {
             return Err("malformed PLAIN message".to_owned());
         };
-        let claim = self.claim(user.to_owned(), acting_as)?;
-        let accepted = claim.keys.accepts_password(password.as_bytes());
-        claim.settle(accepted.then_some(())).map(|(credential, ())| credential)
+        let candidate = self.candidate(user.to_owned(), acting_as)?;
+        let accepted = candidate.keys.accepts_password(password.as_bytes());
+        candidate.settle(accepted.then_some(())).map(|(credential, ())| credential)
     }
 
     /// Takes SCRAM's first message.
@@ -71,15 +75,15 @@ impl Passwords {
             Some((acting_as, bare, user, fields.next()?.strip_prefix("r=")?))
         };
         let (acting_as, bare, user, client_nonce) = parse().ok_or("malformed first SCRAM message")?;
-        let claim = self.claim(user, &acting_as)?;
+        let candidate = self.candidate(user, &acting_as)?;
         let nonce = format!("{client_nonce}{server_nonce}");
-        let salt = BASE64_STANDARD.encode(&claim.keys.salt.0);
+        let salt = BASE64_STANDARD.encode(&candidate.keys.salt.0);
         Ok(Scram {
-            challenge: format!("r={nonce},s={salt},i={}", claim.keys.iterations),
+            challenge: format!("r={nonce},s={salt},i={}", candidate.keys.iterations),
             binding: BASE64_STANDARD.encode(&first[..first.len() - bare.len()]),
             bare: bare.to_owned(),
             nonce,
-            claim,
+            candidate,
         })
     }
 }
@@ -90,7 +94,7 @@ pub(super) struct Scram {
     binding: String,
     bare: String,
     nonce: String,
-    claim: Claim,
+    candidate: Candidate,
 }
 
 impl Scram {
@@ -106,8 +110,8 @@ impl Scram {
         };
         let (signed, proof) = parse().ok_or("malformed or replayed final SCRAM message")?;
         let exchange = format!("{},{},{signed}", self.bare, self.challenge);
-        let answer = self.claim.keys.answer_proof(exchange.as_bytes(), &proof);
-        self.claim.settle(answer.map(|signature| format!("v={}", BASE64_STANDARD.encode(signature))))
+        let answer = self.candidate.keys.answer_proof(exchange.as_bytes(), &proof);
+        self.candidate.settle(answer.map(|signature| format!("v={}", BASE64_STANDARD.encode(signature))))
     }
 }
 

@@ -1,13 +1,13 @@
 //! A value that follows a file, and outlives that file's going bad.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use tenure_journal::LogError;
+use tenure_journal::volume::Volume;
 use tokio::sync::watch;
-
-use crate::node::Node;
 
 const COMPLAIN_EVERY: Duration = Duration::from_secs(60);
 /// A new cluster has no files until the first reconcile, and a renewal may replace a key and its certificate in turn.
@@ -90,16 +90,21 @@ impl<T, Source: PartialEq> Reloaded<T, Source> {
 }
 
 impl<T> Reloaded<T> {
-    /// Follows the file in `__cluster` that this value is named after.
-    pub(super) async fn refresh_from_volume(&self, node: &Arc<Node>, parse: fn(&[u8]) -> Result<T, String>) {
-        let (volume, folder, name) = (node.volume.clone(), node.layout.cluster(), self.what.clone());
+    /// Follows the file in `folder` that this value is named after.
+    pub(super) async fn refresh_from_volume(
+        &self,
+        volume: &Arc<dyn Volume>,
+        folder: &Path,
+        parse: fn(&[u8]) -> Result<T, String>,
+    ) {
+        let (volume, folder, name) = (volume.clone(), folder.to_owned(), self.what.clone());
         let read = async move {
-            let read = node.io(move || {
+            let read = tokio::task::spawn_blocking(move || {
                 // Without the listing, NFS goes on opening the file that this name used to mean.
                 volume.names(&folder)?;
                 volume.read(&folder.join(name))
             });
-            read.await.map_err(|error: LogError| error.to_string())
+            read.await.map_err(|error| error.to_string())?.map_err(|error: LogError| error.to_string())
         };
         self.refresh(read, |bytes| parse(bytes)).await;
     }

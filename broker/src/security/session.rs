@@ -21,7 +21,7 @@ pub(crate) struct Session {
     proof: Proof,
     /// The uid of the user's KafkaUser, from the first time that it had one.
     uid: OnceLock<String>,
-    ending: OnceLock<Ending>,
+    ending: OnceLock<SessionEnd>,
     ended: CancellationToken,
 }
 
@@ -43,7 +43,7 @@ pub(super) struct Token {
 
 /// Why a session is over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Ending {
+pub(crate) enum SessionEnd {
     #[error("its KafkaUser has been deleted")]
     UserDeleted,
     #[error("its password has been changed or removed")]
@@ -105,16 +105,16 @@ impl Session {
     }
 
     /// A session that has ended stays so.
-    pub(crate) fn ending(&self) -> Option<Ending> {
+    pub(crate) fn ending(&self) -> Option<SessionEnd> {
         self.ending.get().copied()
     }
 
-    pub(crate) async fn ended(&self) -> Ending {
+    pub(crate) async fn ended(&self) -> SessionEnd {
         self.ended.cancelled().await;
-        self.ending().unwrap_or(Ending::UserDeleted)
+        self.ending().unwrap_or(SessionEnd::UserDeleted)
     }
 
-    pub(super) fn end(&self, why: Ending) {
+    pub(super) fn end(&self, why: SessionEnd) {
         self.ending.get_or_init(|| why);
         self.ended.cancel();
     }
@@ -130,14 +130,14 @@ impl Session {
             (None, Proof::Password { .. } | Proof::None) => false,
         };
         if !exists {
-            self.end(Ending::UserDeleted);
+            self.end(SessionEnd::UserDeleted);
         }
     }
 
     /// Ends the session if it logged in with a password that is no longer in force.
     pub(super) fn check_password(&self, passwords: &Passwords) {
         if matches!(&self.proof, Proof::Password { keys, .. } if passwords.keys(self.user()) != Some(keys)) {
-            self.end(Ending::PasswordChanged);
+            self.end(SessionEnd::PasswordChanged);
         }
     }
 }

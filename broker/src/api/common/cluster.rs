@@ -1,0 +1,91 @@
+//! The brokers and the leaders, in the terms in which Kafka describes them.
+
+use std::collections::BTreeMap;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::BrokerId;
+use kafka_protocol::protocol::StrBytes;
+use tenure_journal::decision::Health;
+use tenure_journal::ids::{NodeId, TopicId, TopicName};
+use tenure_journal::state::{ClusterState, Leadership, Topic};
+
+use crate::api::Context;
+use crate::security::{Operation, Resource};
+
+pub(crate) fn broker_id(id: NodeId) -> BrokerId {
+    BrokerId(id.0 as i32)
+}
+
+/// Where clients send admin requests. Every broker serves them, so this one stands in while the controller is away.
+pub(crate) fn controller(cx: &Context, state: &ClusterState) -> BrokerId {
+    let is_alive = |id: &NodeId| state.brokers().get(id).is_some_and(|broker| broker.health == Health::Alive);
+    let controller = state.term().map(|term| term.name.node_id());
+    broker_id(
+        controller.filter(|id| is_alive(id) && cx.endpoint(state, *id).is_some()).unwrap_or(cx.parts.membership.id),
+    )
+}
+
+pub(crate) fn cluster_operations(cx: &Context) -> i32 {
+    if cx.allows(Operation::Describe, Resource::Cluster) { cx.authorized_operations(Resource::Cluster) } else { 0 }
+}
+
+/// The cluster as one client sees it.
+pub(crate) struct ClientView<'a> {
+    cx: &'a Context,
+    state: &'a ClusterState,
+    /// The brokers that it can reach. This one is running, whatever the journal last heard.
+    pub(crate) brokers: BTreeMap<NodeId, (StrBytes, i32)>,
+}
+
+/// A partition's leader in Kafka's terms: its only replica, which is offline while the leader is out of reach.
+pub(crate) struct Replicas {
+    pub(crate) error_code: i16,
+    pub(crate) leader: BrokerId,
+    pub(crate) epoch: i32,
+    pub(crate) all: Vec<BrokerId>,
+    pub(crate) in_sync: Vec<BrokerId>,
+    pub(crate) offline: Vec<BrokerId>,
+}
+
+impl<'a> ClientView<'a> {
+    pub(crate) fn new(cx: &'a Context, state: &'a ClusterState) -> Self {
+        let live = state.brokers().iter().filter(|(_, broker)| broker.health != Health::Dead).map(|(id, _)| *id);
+        let brokers =
+            live.chain([cx.parts.membership.id]).filter_map(|id| Some((id, cx.endpoint(state, id)?))).collect();
+        Self { cx, state, brokers }
+    }
+
+    fn may_describe(&self, topic: &str) -> bool {
+        self.cx.allows(Operation::Describe, Resource::Topic(topic))
+    }
+
+    pub(crate) fn visible_topics(&self) -> impl Iterator<Item = &Topic> {
+        self.state.topics().map(|topic| &**topic).filter(|topic| self.may_describe(topic.name.as_str()))
+    }
+
+    pub(crate) fn named(&self, name: &str) -> Result<&Topic, ResponseError> {
+        match self.state.topic_named(name) {
+            _ if !self.may_describe(name) => Err(ResponseError::TopicAuthorizationFailed),
+            Some(topic) => Ok(topic),
+            None if name.parse::<TopicName>().is_err() => Err(ResponseError::InvalidTopicException),
+            None => Err(ResponseError::UnknownTopicOrPartition),
+        }
+    }
+
+    pub(crate) fn identified(&self, id: TopicId) -> Result<&Topic, ResponseError> {
+        let topic = self.state.topic(id).filter(|topic| !topic.is_deleted()).ok_or(ResponseError::UnknownTopicId)?;
+        self.named(topic.name.as_str())
+    }
+
+    pub(crate) fn replicas(&self, led: &Leadership) -> Replicas {
+        let all = Vec::from_iter(led.leader.map(broker_id));
+        let epoch = led.epoch.0 as i32;
+        match led.leader.filter(|leader| self.brokers.contains_key(leader)).map(broker_id) {
+            Some(leader) => Replicas { error_code: 0, leader, epoch, in_sync: all.clone(), offline: Vec::new(), all },
+            None => {
+                let error_code = ResponseError::LeaderNotAvailable.code();
+                Replicas { error_code, leader: BrokerId(-1), epoch, in_sync: Vec::new(), offline: all.clone(), all }
+            }
+        }
+    }
+}

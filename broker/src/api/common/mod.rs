@@ -1,0 +1,22 @@
+//! What several handlers share, by subject:
+//!
+//! - Partitions: [`target`] finds those that a request names, [`false_starts`] keeps a new producer in order, and
+//!   [`decompressing`] bounds the batches that are unpacked at once.
+//! - Groups: [`slots`] finds a group's coordinator.
+//! - Topics: [`topic_change`], [`auto_create`] and [`configs`], which write through [`catalog`].
+//! - Users: [`user_edit`], [`acls`] and [`scram`].
+//! - [`cluster`] describes brokers and leaders, and [`access`] words a denial.
+
+pub(super) mod access;
+pub(super) mod acls;
+pub(super) mod auto_create;
+pub(super) mod catalog;
+pub(super) mod cluster;
+pub(super) mod configs;
+pub(super) mod decompressing;
+pub(super) mod false_starts;
+pub(super) mod scram;
+pub(super) mod slots;
+pub(super) mod target;
+pub(super) mod topic_change;
+pub(super) mod user_edit;

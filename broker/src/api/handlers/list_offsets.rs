@@ -1,0 +1,70 @@
+//! ListOffsets. An idle leader may have been deposed, so it checks the fence.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
+use kafka_protocol::messages::list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
+use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
+use tenure_journal::ids::{LeaderEpoch, Offset, WallTime};
+use tenure_storage::batch::NO_TIMESTAMP;
+
+use crate::api::Context;
+use crate::api::common::target::{self, Named, signed};
+use crate::api::errors::{KafkaResult, code};
+use crate::partitions::leader::Partition;
+use crate::security::Operation;
+
+const LATEST: i64 = -1;
+const EARLIEST: i64 = -2;
+const MAX_TIMESTAMP: i64 = -3;
+const EARLIEST_LOCAL: i64 = -4;
+const LATEST_TIERED: i64 = -5;
+
+pub(crate) async fn handle(cx: Context, request: ListOffsetsRequest) -> ListOffsetsResponse {
+    let at = |asked: &ListOffsetsPartition| (asked.partition_index, asked.current_leader_epoch);
+    let asked =
+        request.topics.iter().map(|topic| (Named::Name(&topic.name), topic.partitions.iter().map(at).collect()));
+    let leaders = target::leaders(&cx, Operation::Describe, asked.collect()).await;
+    let asked = request.topics.iter().flat_map(|topic| &topic.partitions);
+    let lookups: Vec<_> = asked.zip(leaders).map(|(asked, leader)| look_up(&cx, leader, asked.timestamp)).collect();
+    let mut answers = join_all(lookups).await.into_iter();
+    let topics = request.topics.iter().map(|topic| {
+        let partitions = topic.partitions.iter().zip(&mut answers).map(|(asked, answer)| {
+            let none = ListOffsetsPartitionResponse::default().with_partition_index(asked.partition_index);
+            let Ok(Some((offset, time, epoch))) = answer else { return none.with_error_code(code(&answer)) };
+            let epoch = if cx.version >= 4 { epoch.0.cast_signed() } else { -1 };
+            none.with_offset(signed(offset)).with_timestamp(time.0).with_leader_epoch(epoch)
+        });
+        ListOffsetsTopicResponse::default().with_name(topic.name.clone()).with_partitions(partitions.collect())
+    });
+    ListOffsetsResponse::default().with_topics(topics.collect())
+}
+
+async fn look_up(
+    cx: &Context,
+    leader: KafkaResult<Arc<Partition>>,
+    time: i64,
+) -> KafkaResult<Option<(Offset, WallTime, LeaderEpoch)>> {
+    let partition = leader?;
+    let view = partition.checked_view().await?;
+    let found = match time {
+        LATEST => Ok(Some((view.offsets().end, NO_TIMESTAMP))),
+        // Nothing is tiered.
+        EARLIEST | EARLIEST_LOCAL => Ok(Some((view.offsets().start, NO_TIMESTAMP))),
+        LATEST_TIERED => Ok(None),
+        MAX_TIMESTAMP.. => {
+            let (view, _permit) = (view.clone(), cx.parts.decompressing.acquire().await);
+            cx.parts
+                .node
+                .io(move || if time == MAX_TIMESTAMP { view.latest() } else { view.first_since(WallTime(time)) })
+                .await
+        }
+        _ => return Err(ResponseError::UnsupportedVersion),
+    };
+    match found {
+        Ok(found) => Ok(found.map(|(offset, time)| (offset, time, view.epoch_at(offset)))),
+        Err(error) => Err(target::read_failure(&partition, &view, error).await),
+    }
+}

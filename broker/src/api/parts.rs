@@ -1,0 +1,35 @@
+//! The parts of the broker that handlers use.
+
+use std::sync::Arc;
+
+use tenure_catalog::Catalog;
+use tenure_controller::Plane;
+use tenure_controller::clock::Clock;
+
+use super::common::auto_create::AutoCreating;
+use super::common::catalog::CatalogCalls;
+use super::common::decompressing::Decompressing;
+use super::common::false_starts::FalseStarts;
+use super::{Config, Memory};
+use crate::membership::Membership;
+use crate::node::Node;
+use crate::security::Security;
+use crate::tripwires::Tripwires;
+
+pub(crate) struct Parts {
+    pub node: Arc<Node>,
+    pub membership: Arc<Membership>,
+    pub security: Arc<Security>,
+    pub tripwires: Arc<Tripwires>,
+    pub catalog: Arc<dyn Catalog>,
+    pub plane: Arc<Plane>,
+    pub clock: Arc<dyn Clock>,
+
+    // The rest belong to the handlers.
+    pub config: Config,
+    pub memory: Memory,
+    pub decompressing: Decompressing,
+    pub false_starts: FalseStarts,
+    pub catalog_calls: CatalogCalls,
+    pub auto_creating: AutoCreating,
+}
