@@ -145,15 +145,19 @@ impl Session {
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
+    use tenure_journal::volume::RealVolume;
 
     use super::*;
     use crate::security::reload::Reloaded;
-    use crate::security::{Operation, Resource, Shared};
+    use crate::security::{Operation, Resource, Security, SecuritySettings};
 
     /// Everyone may read, and `admin` is a super user. Each of these users exists, with this uid.
-    fn security(uids: &[(&str, &str)]) -> Shared {
+    fn security(uids: &[(&str, &str)]) -> Security {
         let config = toml::from_str("acls = true\nsuper_users = ['User:admin']").unwrap();
-        let mut security = Shared::new(&config, &[], &"broker-0".parse().unwrap(), "127.0.0.1:9092").unwrap();
+        let settings = SecuritySettings::new(&config, &[], &"broker-0".parse().unwrap(), "127.0.0.1:9092").unwrap();
+        let security =
+            Security::new(settings, Arc::new(RealVolume::direct()), "unread".into(), &mut Default::default());
+        let mut security = Arc::into_inner(security).unwrap();
         let rule = json!({"resourceType": "topic", "name": "*", "patternType": "literal", "host": "*",
             "operation": "Read", "permission": "allow"});
         let identity = |(user, uid): &(_, _)| json!({"resource": user, "user": user, "uid": uid, "certificate": false});
