@@ -18,7 +18,6 @@ pub struct ClusterState {
     /// The journal's time before and after it last went forward by more than [`Self::LEAP`].
     leap: Option<(WallTime, WallTime)>,
     awaits_restart: bool,
-    detached: Sequence,
     brokers: BTreeMap<NodeId, Broker>,
     topics: BTreeMap<TopicId, Arc<Topic>>,
     names: Arc<BTreeMap<TopicName, TopicId>>,
@@ -134,7 +133,6 @@ impl Default for ClusterState {
             term: None,
             leap: None,
             awaits_restart: false,
-            detached: Sequence(0),
             brokers: BTreeMap::new(),
             topics: BTreeMap::new(),
             names: Arc::default(),
@@ -211,11 +209,6 @@ impl ClusterState {
     /// A recovery has dropped history, and no controller has been elected since.
     pub fn awaits_restart(&self) -> bool {
         self.awaits_restart
-    }
-
-    /// The decision that last made this volume a cluster of its own, or zero.
-    pub fn detached(&self) -> Sequence {
-        self.detached
     }
 
     /// The format that the cluster writes. While it is older than this build's, brokers of that release may be running.
@@ -467,7 +460,6 @@ impl ClusterState {
             }
             Event::Recovered { log, .. } => self.awaits_restart |= log.is_none(),
             Event::Detached => {
-                self.detached = self.head.sequence.next();
                 for registration in self.brokers.values_mut().map(|row| Arc::make_mut(&mut row.registration)) {
                     (registration.control_address, registration.endpoints) = Default::default();
                 }

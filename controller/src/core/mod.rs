@@ -35,7 +35,7 @@ pub(crate) enum Input {
 }
 
 /// A decision, less what the journal adds.
-pub(crate) type Draft = (Cause, Vec<Event>);
+pub(crate) type Proposal = (Cause, Vec<Event>);
 
 pub(crate) struct Core {
     me: NodeId,
@@ -84,7 +84,7 @@ impl Core {
         own: &Hello,
         ready: BTreeSet<NodeId>,
         now: Moment,
-    ) -> Option<Draft> {
+    ) -> Option<Proposal> {
         self.last_tick = now.elapsed;
         for (&broker, row) in state.brokers() {
             let renewed = (mandate.predecessor == Some(row.registration.incarnation)).then_some(mandate.renewed);
@@ -115,7 +115,7 @@ impl Core {
         self.conclude(state, Cause::Election, events, renewals, true)
     }
 
-    pub(crate) fn decide(&mut self, state: &ClusterState, input: &Input, now: Moment) -> Option<Draft> {
+    pub(crate) fn decide(&mut self, state: &ClusterState, input: &Input, now: Moment) -> Option<Proposal> {
         match input {
             Input::Beat(beat) => self.hear(state, beat, now),
             Input::Disconnected(hello) => {
@@ -162,7 +162,7 @@ impl Core {
     }
 
     /// The next decision that the passing of time causes. Call it until there is none.
-    pub(crate) fn tick(&mut self, state: &ClusterState, now: Moment) -> Option<Draft> {
+    pub(crate) fn tick(&mut self, state: &ClusterState, now: Moment) -> Option<Proposal> {
         let (me, reprieved) = (self.me, now.elapsed < self.reprieve_until);
         let mut events =
             self.liveness.tick(now.elapsed, |broker, to| broker != me && !(reprieved && to == Health::Dead));
@@ -213,7 +213,7 @@ impl Core {
         self.liveness.phi(now)
     }
 
-    fn hear(&mut self, state: &ClusterState, beat: &Beat, now: Moment) -> Option<Draft> {
+    fn hear(&mut self, state: &ClusterState, beat: &Beat, now: Moment) -> Option<Proposal> {
         let (hello, incarnation) = (&beat.hello, beat.hello.registration.incarnation);
         let broker = hello.registration.name.node_id();
         let journalled = state.brokers().get(&broker).map(|row| row.registration.incarnation);
@@ -266,7 +266,7 @@ impl Core {
         mut events: Vec<Event>,
         renewals: Renewals,
         place_anyway: bool,
-    ) -> Option<Draft> {
+    ) -> Option<Proposal> {
         let bears_on_placement = |event: &Event| {
             use Event::*;
             matches!(

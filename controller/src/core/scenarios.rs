@@ -67,18 +67,18 @@ impl Scene {
         let mandate = Mandate { epoch: self.state.head().epoch.next(), succession, predecessor, renewed: WallTime(0) };
         self.core = core(me);
         self.beating.insert(me, hello(me, 0));
-        let draft = self.core.begin(
+        let proposal = self.core.begin(
             &self.state,
             &mandate,
             &hello(me, 0),
             ready.iter().copied().map(NodeId).collect(),
             self.moment(),
         );
-        self.apply(draft, mandate.epoch);
+        self.apply(proposal, mandate.epoch);
     }
 
-    fn apply(&mut self, draft: Option<Draft>, epoch: ControllerEpoch) {
-        let Some((cause, events)) = draft else { return };
+    fn apply(&mut self, proposal: Option<Proposal>, epoch: ControllerEpoch) {
+        let Some((cause, events)) = proposal else { return };
         let decision = Decision {
             sequence: self.state.head().sequence.next(),
             epoch,
@@ -114,8 +114,8 @@ impl Scene {
     }
 
     fn input(&mut self, input: Input) {
-        let draft = self.core.decide(&self.state, &input, self.moment());
-        self.apply(draft, self.state.head().epoch);
+        let proposal = self.core.decide(&self.state, &input, self.moment());
+        self.apply(proposal, self.state.head().epoch);
     }
 
     fn say(&mut self, hello: Hello, condition: Condition, reports: Vec<Report>) {
@@ -163,8 +163,8 @@ impl Scene {
                     reports: Vec::new(),
                 }));
             }
-            while let Some(draft) = self.core.tick(&self.state, self.moment()) {
-                self.apply(Some(draft), self.state.head().epoch);
+            while let Some(proposal) = self.core.tick(&self.state, self.moment()) {
+                self.apply(Some(proposal), self.state.head().epoch);
             }
         }
     }

@@ -14,7 +14,7 @@ use tenure_journal::{Journal, LogError};
 use super::Plane;
 use super::housekeeper::Decided;
 use crate::clock::Clock;
-use crate::core::{Core, Draft, Input};
+use crate::core::{Core, Input, Proposal};
 use crate::election::Mandate;
 use crate::message::{Beat, Caller, Command, Network};
 
@@ -44,8 +44,8 @@ struct Term {
 }
 
 impl Term {
-    fn stage(&mut self, draft: Option<Draft>, time: WallTime) -> bool {
-        let Some((cause, events)) = draft else { return false };
+    fn stage(&mut self, proposal: Option<Proposal>, time: WallTime) -> bool {
+        let Some((cause, events)) = proposal else { return false };
         self.last_time = self.last_time.max(time);
         let decision = self.journal.stage(self.last_time, cause, events);
         let (head, events) = (self.journal.state().head(), decision.events.len());
@@ -174,8 +174,8 @@ impl Driver {
                 Input::Disconnected(_) => lost_a_stream = true,
                 _ => {}
             }
-            let draft = term.core.decide(term.journal.state(), &input, now);
-            term.stage(draft, now.wall);
+            let proposal = term.core.decide(term.journal.state(), &input, now);
+            term.stage(proposal, now.wall);
         }
         if !self.offered && term.core.is_isolated(now.elapsed) {
             tracing::warn!("every peer is silent, so this controller may be the one cut off; offering the Lease");
@@ -185,8 +185,8 @@ impl Driver {
             plane.bells.seat.ring();
         }
         while {
-            let draft = term.core.tick(term.journal.state(), now);
-            term.stage(draft, now.wall)
+            let proposal = term.core.tick(term.journal.state(), now);
+            term.stage(proposal, now.wall)
         } {}
         let resigns = self.has_drained(term, now.elapsed);
         if resigns {

@@ -196,10 +196,6 @@ impl LogWriter {
         &self.segment
     }
 
-    pub fn fence(&self) -> &Arc<Fence> {
-        &self.fence
-    }
-
     /// What the claim left out of history, oldest first. The caller has it journalled.
     pub fn cut_off(&self) -> &[CutOff] {
         &self.cut_off
