@@ -17,6 +17,7 @@ mod leaders;
 mod membership;
 mod metrics;
 mod node;
+mod panics;
 mod partitions;
 mod resume;
 mod security;
@@ -28,6 +29,7 @@ mod stop;
 mod tripwires;
 mod upgrade;
 mod vitals;
+mod volumes;
 mod wire;
 
 pub use config::Config;

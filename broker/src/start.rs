@@ -15,24 +15,27 @@ use tenure_controller::peers::NoPeers;
 use tenure_controller::steady::SteadyClock;
 use tenure_controller::{Exclusion, FileLease, Plane, Platform, Settings};
 use tenure_journal::decision::{Endpoint, Registration};
-use tenure_journal::ids::{BrokerName, FormatVersion, Incarnation, Sequence};
+use tenure_journal::ids::{BrokerName, FormatVersion, Incarnation, LogId, Sequence};
 use tenure_journal::state::ClusterState;
-use tenure_journal::volume::{RealVolume, Volume};
+use tenure_journal::volume::Volume;
 use tenure_journal::{During, Layout, LogError};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::config::Config;
 use crate::follower::{self, Follower};
-use crate::leaders::{self, Leaders};
+use crate::groups::Groups;
+use crate::leaders::{Leaders, Takeover};
 use crate::membership::Membership;
 use crate::metrics::Metrics;
 use crate::node::Node;
+use crate::partitions::Partitions;
 use crate::security::{self, Security};
 use crate::tripwires::Tripwires;
 use crate::upgrade::Upgrade;
-use crate::vitals::{Timed, Vitals};
+use crate::vitals::Vitals;
+use crate::volumes::Volumes;
 use crate::wire::Wire;
-use crate::{api, http, partitions, resume, stop};
+use crate::{api, http, panics, resume, stop};
 
 #[non_exhaustive]
 pub struct Options {
@@ -128,6 +131,7 @@ fn dialable(host: &str) -> Result<(), StartError> {
 /// Runs a broker until it is signalled and has drained. The process should exit when this returns.
 pub fn run(options: Options) -> Result<(), StartError> {
     let Options { name, config, advertise, .. } = &options;
+    panics::end_the_process_unless_caught();
     // A leader holds two files for each partition, up to half of this limit.
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).map_err(io::Error::from)?;
@@ -150,8 +154,9 @@ pub fn run(options: Options) -> Result<(), StartError> {
     let control = Builder::new_multi_thread().worker_threads(1).thread_name("control").enable_all().build()?;
     let mut signals = control.block_on(async { stop::Signals::listen() })?;
     let vitals = Arc::new(Vitals::new(config.timeouts.volume_stall));
-    let layout = Layout::new(&options.data);
-    let volume = open_volume(&layout, &vitals)?;
+    let storage = &config.storage;
+    let volumes = Arc::new(Volumes::open(&options.data, &storage.volumes, storage.free_space_floor.as_u64())?);
+    let (volume, layout) = (volumes.own_files().0.clone(), Layout::new(&options.data));
     let (tailer, purged) = resume::read_journal(&volume, &layout)?;
     let state = Arc::new(tailer.cursor().state().clone());
     let predecessor = resume::predecessor(name, &state)?;
@@ -179,7 +184,8 @@ pub fn run(options: Options) -> Result<(), StartError> {
     });
     let mut metrics = Metrics::new();
     let security = Security::new(security, volume.clone(), layout.cluster(), &mut metrics.registry);
-    let (ailments, appends) = (vitals.clone(), metrics.append_seconds.clone());
+    volumes.register(&mut metrics.registry);
+    let (ailments, own, appends) = (vitals.clone(), volumes.own().clone(), metrics.append_seconds.clone());
     let clock = Arc::new(SteadyClock::new(Arc::new(SystemClock::default()), &state));
     let settings = Settings {
         registration: registration.clone(),
@@ -188,10 +194,10 @@ pub fn run(options: Options) -> Result<(), StartError> {
         rules: config.rules(),
         volume: volume.clone(),
         layout: layout.clone(),
-        other_volumes: partitions::mounter(config.storage.clone(), volume.clone(), layout.clone()),
+        other_volumes: volumes.clone().mounter(),
         platform: platform.clone(),
         clock: clock.clone(),
-        ailment: Box::new(move || ailments.ailment()),
+        ailment: Box::new(move || ailments.ailment(own.is_stuck())),
         on_commit: Box::new(move |took| appends.observe(took.as_secs_f64())),
     };
     let cursor = Arc::new(tailer.cursor().clone());
@@ -216,27 +222,44 @@ pub fn run(options: Options) -> Result<(), StartError> {
         plane.withdraw();
         return may_run.map(drop);
     }
-    let node = Arc::new(Node {
-        membership: Arc::new(Membership::new(registration, state.clone())),
-        config: config.clone(),
-        volume,
-        layout,
-        leaders: Leaders::new(plane.clone()),
+    let membership = Arc::new(Membership::new(registration, state.clone()));
+    let leaders = Arc::new(Leaders::new(membership.clone(), plane.clone().into()));
+    let partitions = Arc::new(Partitions::new(
+        config.storage.clone(),
+        membership.clone(),
+        leaders.clone(),
+        volumes.clone(),
+        clock.clone(),
+    ));
+    let groups = Arc::new(Groups {
+        config: config.groups,
+        membership: membership.clone(),
+        leaders: leaders.clone(),
+        volumes: volumes.clone(),
         plane: plane.clone(),
-        clock,
+        clock: clock.clone(),
+    });
+    let shedding = leaders.clone();
+    volumes.clone().watcher(config.timeouts.volume_stall, move || shedding.shed()).spawn()?;
+    let node = Arc::new(Node {
+        membership: membership.clone(),
+        config: config.clone(),
+        plane: plane.clone(),
+        leaders: leaders.clone(),
         stopping: Default::default(),
-        storage: partitions::Shared::new(&config.storage),
     });
     node.leaders.follow(state);
     let tripwires = Tripwires::new(node.membership.clone(), config.timeouts.suspect);
     let parts = api::Parts {
-        node: node.clone(),
+        partitions: partitions.clone(),
+        groups: groups.clone(),
+        volumes: volumes.clone(),
         membership: node.membership.clone(),
         security: security.clone(),
         tripwires: tripwires.clone(),
         catalog: platform.catalog,
         plane: plane.clone(),
-        clock: node.clock.clone(),
+        clock,
         config: config.api.clone(),
         memory: api::Memory::new(config.api.memory_in_flight.as_u64()),
         decompressing: Default::default(),
@@ -259,17 +282,23 @@ pub fn run(options: Options) -> Result<(), StartError> {
     Follower { tailer, plane: plane.clone(), counts: metrics.counts.clone(), on_state, on_read }
         .into_worker(config.timeouts.poll)
         .spawn()?;
-    let _notifications = follower::notify(&node.layout.journal(), plane.follower_bell())
+    let _notifications = follower::notify(&layout.journal(), plane.follower_bell())
         .inspect_err(|error| tracing::info!(%error, "no file notifications; pushes and polling will do"));
     plane.workers(&network).into_iter().try_for_each(|worker| worker.spawn())?;
 
     let (kafka, http) = (&node.membership.registration.endpoints, http_socket.local_addr()?);
     let kafka = kafka.iter().map(|endpoint| join(&endpoint.host, endpoint.port)).collect::<Vec<_>>().join(",");
     tracing::info!(%name, kafka, control = node.membership.registration.control_address, %http, data = %options.data.display(), "started");
-    requests.spawn(leaders::run(node.clone()));
+    let upkeep = partitions.clone().upkeep();
+    let open = move |takeover: &Takeover| match takeover.log {
+        LogId::Partition(id) => partitions.open(id, takeover),
+        LogId::Slot(id) => groups.open(id, takeover),
+    };
+    let takeovers = leaders.clone().take_over(volumes.own().clone(), config.timeouts.heartbeat, open);
+    requests.spawn(node.stopping.clone().run_until_cancelled_owned(takeovers));
+    requests.spawn(node.stopping.clone().run_until_cancelled_owned(upkeep));
     requests.spawn(tripwires.run());
     requests.spawn(security.run());
-    requests.spawn(partitions::run(node.clone()));
     let mut serving = requests.spawn(wire.serve(sockets));
     let outcome = control.block_on(async {
         http_socket.set_nonblocking(true)?;
@@ -287,15 +316,6 @@ pub fn run(options: Options) -> Result<(), StartError> {
     // A thread that is stuck on the volume must not keep the process from ending.
     [requests, control].into_iter().for_each(Runtime::shutdown_background);
     outcome
-}
-
-fn open_volume(layout: &Layout, vitals: &Arc<Vitals>) -> Result<Arc<dyn Volume>, LogError> {
-    let root = layout.root();
-    RealVolume::direct()
-        .create_folder(root)
-        .or_else(|error| if root.is_dir() { Ok(()) } else { Err(error) })
-        .during("create", root)?;
-    Ok(Arc::new(Timed { inner: RealVolume::at(root).during("open", root)?, vitals: vitals.clone() }))
 }
 
 fn embedded(volume: &Arc<dyn Volume>, layout: &Layout, config: &Config) -> Platform {

@@ -19,6 +19,7 @@ pub enum Shortcut {
     AbsenceDeletes,
     NoVolumeProof,
     TrustWallClock,
+    AckFailedWrite,
 }
 
 #[cfg(not(all(any(test, feature = "sim"), debug_assertions)))]

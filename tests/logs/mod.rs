@@ -1,6 +1,7 @@
 //! Partitions: what is stored, what is refused, what is deleted, and what survives a takeover or a move.
 
 mod ends;
+mod hung;
 mod mounts;
 mod privacy;
 mod records;

@@ -63,6 +63,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.pod }} cannot open {{ $value }} of its partitions."
+      - alert: TenureVolumeHung
+        expr: tenure_volume_hung > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Volume {{ $labels.volume }} does not answer {{ $labels.pod }}."
       - alert: TenureHeartbeatsLate
         expr: quantile_over_time(0.9, tenure_broker_phi[10m]) > 3
         labels: {severity: warning}

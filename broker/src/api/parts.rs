@@ -11,13 +11,17 @@ use super::common::catalog::CatalogCalls;
 use super::common::decompressing::Decompressing;
 use super::common::false_starts::FalseStarts;
 use super::{Config, Memory};
+use crate::groups::Groups;
 use crate::membership::Membership;
-use crate::node::Node;
+use crate::partitions::Partitions;
 use crate::security::Security;
 use crate::tripwires::Tripwires;
+use crate::volumes::Volumes;
 
 pub(crate) struct Parts {
-    pub node: Arc<Node>,
+    pub partitions: Arc<Partitions>,
+    pub groups: Arc<Groups>,
+    pub volumes: Arc<Volumes>,
     pub membership: Arc<Membership>,
     pub security: Arc<Security>,
     pub tripwires: Arc<Tripwires>,

@@ -1,8 +1,9 @@
-//! Consumer groups. In reading order:
+//! The consumer groups whose slots this broker leads. A slot's log is `tenure-storage`'s, and `leaders` writes it. In
+//! reading order:
 //!
-//! - [`stored`] and [`log`]: what a slot keeps, and the fenced log that keeps it.
-//! - [`member`], [`group`] and [`coordinator`]: the protocol, with time as an argument and no I/O.
-//! - [`slot`]: the task that joins the two.
+//! - `member`, `group` and `coordinator` are the protocol, with time as an argument and no I/O.
+//! - `slot` joins a coordinator to its log, and holds each answer back until it is durable.
+//! - This file opens a slot, and finds it for a request.
 
 mod config;
 pub(crate) mod coordinator;
@@ -13,18 +14,49 @@ mod subscription;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Arc;
 use std::time::Instant;
 
+use tenure_controller::Plane;
 use tenure_controller::clock::Clock;
-use tenure_journal::ids::WallTime;
+use tenure_journal::LogError;
+use tenure_journal::ids::{LeaderEpoch, LogId, SlotId, WallTime};
+use tenure_storage::slot::SlotLog;
 
 pub(crate) use self::config::Config;
+use self::coordinator::Coordinator;
 pub(crate) use self::slot::Slot;
-#[cfg(test)]
-pub(crate) use self::{coordinator::Coordinator, member::Caller};
+use self::slot::SlotKind;
+use crate::leaders::{Leaders, NotServed, Opened, Takeover};
+use crate::membership::Membership;
+use crate::volumes::Volumes;
 
 /// Names go into the journal and `assignment.json`.
 pub(crate) const MAX_GROUP_ID_LEN: usize = 1024;
+
+pub(crate) struct Groups {
+    pub config: Config,
+    pub membership: Arc<Membership>,
+    pub leaders: Arc<Leaders>,
+    pub volumes: Arc<Volumes>,
+    pub plane: Arc<Plane>,
+    pub clock: Arc<dyn Clock>,
+}
+
+impl Groups {
+    /// Claims the slot's log. It blocks.
+    pub(crate) fn open(self: &Arc<Self>, id: SlotId, takeover: &Takeover) -> Result<Opened, LogError> {
+        let ((volume, layout), Takeover { claimant, opened, .. }) = (self.volumes.own_files(), takeover);
+        let (log, stored) = SlotLog::claim(volume.clone(), &layout.slot(id), claimant, *opened)?;
+        let coordinator = Coordinator::new(self.config, stored, Now::read(&*self.clock));
+        Ok(takeover.lead(SlotKind::new(id, LeaderEpoch(claimant.epoch.0), coordinator, self.clone()), log))
+    }
+
+    /// It waits briefly if the slot is still opening.
+    pub(crate) async fn slot(&self, id: SlotId) -> Result<Arc<Slot>, NotServed> {
+        self.leaders.find(LogId::Slot(id)).await
+    }
+}
 
 /// Sessions run on this host's monotonic clock. Retention outlasts a coordinator, so it needs the wall clock.
 #[derive(Clone, Copy, Debug)]

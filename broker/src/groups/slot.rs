@@ -1,158 +1,188 @@
-//! A slot that this broker leads: its coordinator, and the task that writes for it and keeps its time.
+//! A slot that this broker leads: its coordinator, what its shell writes for it, and the task that keeps its time.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use kafka_protocol::ResponseError::NotCoordinator;
 use parking_lot::Mutex;
 use tenure_controller::Report;
-use tenure_controller::clock::Clock;
 use tenure_journal::LogError;
-use tenure_journal::fenced::Claimant;
-use tenure_journal::ids::{LeaderEpoch, LogId, Offset, SlotId};
-use tenure_journal::state::ClusterState;
+use tenure_journal::fenced::CutOff;
+use tenure_journal::ids::{LeaderEpoch, Offset, SlotId};
 use tenure_storage::slot::{SlotLog, Write};
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::Notify;
 
-use super::Now;
 use super::coordinator::Coordinator;
 use super::member::Outcome;
-use crate::leaders::{MARK_AFTER, NotServed, Unclosed};
-use crate::node::Node;
+use super::{Groups, Now};
+use crate::leaders::{Kind, Served, Shell};
+use crate::panics;
+use crate::volumes::Pool;
 
-pub(crate) struct Slot {
+/// How often a slot looks whether its volume is still hung.
+const HUNG_POLL: Duration = Duration::from_millis(500);
+
+pub(crate) type Slot = Shell<SlotKind>;
+
+pub(crate) struct SlotKind {
     id: SlotId,
     epoch: LeaderEpoch,
-    clock: Arc<dyn Clock>,
+    groups: Arc<Groups>,
     /// `None` once closed. Dropping it ends every wait, and the clients go to find the new coordinator.
-    leading: Mutex<Option<Leading>>,
+    coordinator: Mutex<Option<Coordinator>>,
+    /// A request has queued a write that has yet to take the changes, so no other is needed.
+    is_write_queued: AtomicBool,
+    has_new_segment: AtomicBool,
     wake: Notify,
 }
 
-#[derive(Debug)]
-struct Leading {
-    coordinator: Coordinator,
-    /// The requests that the next write releases: at most one for each connection.
-    held: Vec<oneshot::Sender<()>>,
+impl SlotKind {
+    pub(super) fn new(id: SlotId, epoch: LeaderEpoch, coordinator: Coordinator, groups: Arc<Groups>) -> Self {
+        let coordinator = Mutex::new(Some(coordinator));
+        let (is_write_queued, has_new_segment) = (AtomicBool::new(false), AtomicBool::new(true));
+        Self { id, epoch, groups, coordinator, is_write_queued, has_new_segment, wake: Notify::new() }
+    }
+
+    fn report(&self, names: Option<BTreeSet<String>>) {
+        if let Some(groups) = names {
+            self.groups.plane.report(Report::Groups { slot: self.id, epoch: self.epoch, groups });
+        }
+    }
 }
 
-impl Slot {
-    pub(crate) fn open(
-        node: &Arc<Node>,
-        state: &ClusterState,
-        id: SlotId,
-        epoch: LeaderEpoch,
-    ) -> Result<Arc<Self>, LogError> {
-        let claimant = Claimant {
-            name: node.membership.name.clone(),
-            incarnation: node.membership.incarnation,
-            epoch: epoch.into(),
-        };
-        let opened = state.leadership(LogId::Slot(id)).and_then(|led| led.opened);
-        let (log, stored) = SlotLog::claim(node.volume.clone(), &node.layout.slot(id), &claimant, opened)?;
-        node.leaders.note_cuts(LogId::Slot(id), log.cut_off());
-        let leading = Leading {
-            coordinator: Coordinator::new(node.config.groups, stored, Now::read(&*node.clock)),
-            held: Vec::new(),
-        };
-        let slot = Arc::new(Self {
-            id,
-            epoch,
-            clock: node.clock.clone(),
-            leading: Mutex::new(Some(leading)),
-            wake: Notify::new(),
-        });
-        tokio::spawn(slot.clone().lead(node.clone(), log, node.leaders.closings.expect()));
-        Ok(slot)
+/// The coordinator has the changes, so an entry is only a request that waits for them to be written.
+impl Kind for SlotKind {
+    type Log = SlotLog;
+    type Entry = ();
+    type Outcome = Outcome;
+
+    fn bytes((): &()) -> usize {
+        0
+    }
+
+    fn write(&self, log: &mut SlotLog, waiting: Vec<()>, outcomes: &mut Vec<Outcome>) -> Result<(), LogError> {
+        self.is_write_queued.store(false, Ordering::SeqCst);
+        let changes = self.coordinator.lock().as_mut().map(|it| (it.take_write(log.is_long()), it.take_names()));
+        outcomes.resize(waiting.len(), if changes.is_some() { Ok(()) } else { Err(NotCoordinator) });
+        let Some((write, names)) = changes else { return Ok(()) };
+        let rolls = matches!(write, Write::Whole(_));
+        log.write(write)?;
+        self.report(names);
+        if rolls {
+            self.has_new_segment.store(true, Ordering::Relaxed);
+            self.wake.notify_one();
+        }
+        Ok(())
+    }
+
+    fn unmarked_end(log: &SlotLog) -> Option<u64> {
+        log.needs_mark().then(|| log.end())
+    }
+
+    fn mark(&self, log: &mut SlotLog) -> Result<(), LogError> {
+        log.mark()
+    }
+
+    fn close(log: SlotLog) -> Result<(), LogError> {
+        log.close()
+    }
+}
+
+impl Served for SlotKind {
+    fn pool(&self) -> &Arc<Pool> {
+        self.groups.volumes.own()
+    }
+
+    fn cut_off(log: &SlotLog) -> &[CutOff] {
+        log.cut_off()
     }
 
     /// A slot's records have no offsets.
-    pub(crate) fn first_offset(&self) -> Offset {
+    fn first_offset(_: &SlotLog) -> Offset {
         Offset(0)
     }
 
-    pub(crate) fn close(&self) {
-        self.leading.lock().take();
-        self.wake.notify_one();
+    fn begin(slot: Arc<Slot>) {
+        slot.spawn(slot.clone().keep_time());
     }
 
+    fn end(&self) {
+        self.coordinator.lock().take();
+        self.wake.notify_one();
+    }
+}
+
+impl Slot {
     /// Runs a step whose result may not reach a client before [`Self::confirm`].
-    pub(crate) fn step<T>(&self, step: impl FnOnce(&mut Coordinator, Now) -> Outcome<T>) -> Outcome<T> {
-        let mut leading = self.leading.lock();
-        let coordinator = &mut leading.as_mut().ok_or(NotCoordinator)?.coordinator;
-        let deadline = coordinator.deadline();
-        let outcome = step(coordinator, Now::read(&*self.clock));
-        if coordinator.has_unwritten() || coordinator.deadline() < deadline {
-            self.wake.notify_one();
+    pub(crate) fn step<T>(self: &Arc<Self>, step: impl FnOnce(&mut Coordinator, Now) -> Outcome<T>) -> Outcome<T> {
+        // Changes that cannot be written would pile up, as fast as clients retry.
+        if self.pool().is_hung() {
+            return Err(NotCoordinator);
         }
-        outcome
+        self.with_coordinator(|coordinator, now| {
+            let deadline = coordinator.deadline();
+            let outcome = step(coordinator, now);
+            if coordinator.has_unwritten() || coordinator.deadline() < deadline {
+                self.kind.wake.notify_one();
+            }
+            outcome
+        })?
     }
 
     /// Waits until every step so far is durable, and the fence has been seen down since. Refusals wait too: a deposed
     /// coordinator that has just woken thinks that every session has expired.
-    pub(crate) async fn confirm<T>(&self, outcome: Outcome<T>) -> Outcome<T> {
-        let (release, released) = oneshot::channel();
-        self.leading.lock().as_mut().ok_or(NotCoordinator)?.held.push(release);
-        self.wake.notify_one();
-        released.await.map_err(|_| NotCoordinator)?;
+    pub(crate) async fn confirm<T>(self: &Arc<Self>, outcome: Outcome<T>) -> Outcome<T> {
+        self.kind.is_write_queued.store(true, Ordering::SeqCst);
+        self.write(()).await.map_err(|_| {
+            self.kind.is_write_queued.store(false, Ordering::SeqCst);
+            NotCoordinator
+        })??;
         outcome
     }
 
-    async fn lead(self: Arc<Self>, node: Arc<Node>, log: SlotLog, _unclosed: Unclosed) {
-        if let Err(error) = self.write_until_closed(&node, log).await {
-            self.close();
-            // The first write can fail before the takeover is on record, and only a recorded one is tried again.
-            while matches!(node.leaders.slot(self.id).await, Err(NotServed::Opening)) {}
-            node.leaders.lost(LogId::Slot(self.id), self.epoch, &error);
+    fn with_coordinator<T>(self: &Arc<Self>, work: impl FnOnce(&mut Coordinator, Now) -> T) -> Outcome<T> {
+        let mut held = self.kind.coordinator.lock();
+        let coordinator = held.as_mut().ok_or(NotCoordinator)?;
+        panics::catch(|| work(coordinator, Now::read(&*self.kind.groups.clock))).map_err(|panicked| {
+            // It goes before the lock does, so that half a change is never written.
+            *held = None;
+            drop(held);
+            self.abandon(panicked);
+            NotCoordinator
+        })
+    }
+
+    /// Ends sessions and rebalances when they are due, and has what no request waits for written.
+    async fn keep_time(self: Arc<Self>) {
+        let tick = |coordinator: &mut Coordinator, now| {
+            coordinator.tick(&self.kind.groups.membership.state(), now);
+            if !coordinator.has_unwritten() {
+                // A write takes the names with it, so any that are left here are those that the claim found.
+                self.kind.report(coordinator.take_names());
+            }
+            (coordinator.has_unwritten() && !self.kind.is_write_queued.load(Ordering::SeqCst), coordinator.deadline())
+        };
+        while let Ok((needs_write, mut deadline)) = self.with_coordinator(tick) {
+            if needs_write && self.confirm(Ok(())).await.is_err() {
+                deadline = Instant::now() + HUNG_POLL;
+            }
+            if self.kind.has_new_segment.swap(false, Ordering::Relaxed) {
+                self.trim().await;
+            }
+            let _ = tokio::time::timeout_at(deadline.into(), self.kind.wake.notified()).await;
         }
     }
 
-    /// All that gathers during one write goes into the next.
-    async fn write_until_closed(&self, node: &Node, mut log: SlotLog) -> Result<(), LogError> {
-        let (mut untrimmed, mut mark_at) = (true, Instant::now());
-        loop {
-            let Some((write, held, names, deadline)) =
-                self.leading.lock().as_mut().map(|Leading { coordinator, held }| {
-                    coordinator.tick(&node.state(), Now::read(&*self.clock));
-                    let write = coordinator.take_write(log.is_long());
-                    (write, std::mem::take(held), coordinator.take_names(), coordinator.deadline())
-                })
-            else {
-                break;
-            };
-            let is_change = !matches!(write, Write::Nothing);
-            if is_change || !held.is_empty() {
-                untrimmed |= matches!(write, Write::Whole(_));
-                log = node.io(move || log.write(write).map(|()| log)).await?;
-            }
-            for release in held {
-                let _ = release.send(());
-            }
-            if let Some(groups) = names {
-                node.report(Report::Groups { slot: self.id, epoch: self.epoch, groups });
-            }
-            if std::mem::take(&mut untrimmed) {
-                log = node.io(move || trimmed(log)).await;
-            }
-            if is_change {
-                mark_at = Instant::now() + MARK_AFTER;
-            } else if log.needs_mark() && mark_at <= Instant::now() {
-                log = node.io(move || log.mark().map(|()| log)).await?;
-            }
-            let deadline = if log.needs_mark() { deadline.min(mark_at) } else { deadline };
-            let _ = tokio::time::timeout_at(deadline.into(), self.wake.notified()).await;
+    /// Old segments cost only space, and the next roll or takeover tries again.
+    async fn trim(self: &Arc<Self>) {
+        let trimmed = self.chore(|log| {
+            let trimmed = log.trim();
+            Ok((log, trimmed))
+        });
+        if let Ok(Err(error)) = trimmed.await {
+            tracing::warn!(%error, "cannot remove a group slot's old segments");
         }
-        if let Err(error) = node.io(move || log.close()).await {
-            tracing::warn!(slot = %self.id, %error, "cannot record where a group slot ends");
-        }
-        Ok(())
     }
-}
-
-/// Old segments cost only space, and the next roll or takeover tries again.
-fn trimmed(log: SlotLog) -> SlotLog {
-    if let Err(error) = log.trim() {
-        tracing::warn!(%error, "cannot remove a group slot's old segments");
-    }
-    log
 }

@@ -1,33 +1,41 @@
 //! Takes over what the journal gives this broker, relinquishes what it takes away, and lends open logs to requests.
+//! It knows no kind of log: each is handed to it as a [`Kind`]. In reading order:
+//!
+//! - `tenures` compares what is assigned with what is open, and `takeover` opens what is missing.
+//! - `machine` decides what one open log writes, acknowledges and refuses. `shell` drives it on the volume's threads.
+//!
+//! `tenures` and `machine` do no I/O and read no clock, so the simulation runs them as they are.
 
-mod closing;
+pub(crate) mod machine;
+mod shell;
+mod takeover;
 pub(crate) mod tenures;
+#[cfg(test)]
+mod tests;
 
+use std::any::Any;
+use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tenure_controller::{Plane, Report};
-use tenure_journal::fenced::CutOff;
-use tenure_journal::ids::{FormatVersion, LeaderEpoch, LogId, Offset, PartitionId, SlotId};
+use tenure_journal::LogError;
+use tenure_journal::ids::{LeaderEpoch, LogId};
+use tenure_journal::note::Note;
 use tenure_journal::state::ClusterState;
-use tenure_journal::{During, LogError};
-use tokio::sync::Notify;
-use tokio::task::JoinSet;
+use tokio::sync::{Notify, watch};
 
-use crate::groups::Slot;
-use crate::node::Node;
-use crate::partitions::Partition;
-use closing::Closings;
-pub(crate) use closing::Unclosed;
+use crate::membership::Membership;
+use crate::panics::Panicked;
+pub(crate) use machine::{Kind, Unavailable};
+use shell::AnyShell;
+pub(crate) use shell::{Served, Shell};
+pub(crate) use takeover::{Opened, Takeover};
 use tenures::{Phase, Tenures};
 
-/// A takeover is mostly waiting for syncs, and the volume can share one among many.
-const PARALLEL_TAKEOVERS: usize = 32;
 /// How long a request waits for a log that is being opened.
 const OPENING_WAIT: Duration = Duration::from_millis(500);
-/// A log that has not been written for this long gets its mark. One that is written more often needs none.
-pub(crate) const MARK_AFTER: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum NotServed {
@@ -36,21 +44,6 @@ pub(crate) enum NotServed {
     Opening,
     /// It could not be opened or written, and will be tried again.
     Failed,
-}
-
-#[derive(Clone)]
-enum Open {
-    Partition(Arc<Partition>),
-    Slot(Arc<Slot>),
-}
-
-impl Open {
-    fn close(self) {
-        match self {
-            Self::Partition(partition) => partition.close(),
-            Self::Slot(slot) => slot.close(),
-        }
-    }
 }
 
 /// Counts of what is assigned to this broker.
@@ -62,78 +55,86 @@ pub(crate) struct Load {
     pub slots_opening: usize,
 }
 
+/// The way to the controller. Neither call blocks.
+pub(crate) struct Outbox {
+    report: Box<dyn Fn(Report) + Send + Sync>,
+    note: Box<dyn Fn(Note) + Send + Sync>,
+}
+
+impl From<Arc<Plane>> for Outbox {
+    fn from(plane: Arc<Plane>) -> Self {
+        let notes = plane.clone();
+        Self { report: Box::new(move |report| plane.report(report)), note: Box::new(move |note| notes.note(note)) }
+    }
+}
+
 pub(crate) struct Leaders {
-    /// With the state that the tenures were last compared to.
-    table: Mutex<(Tenures<Open>, Arc<ClusterState>)>,
-    plane: Arc<Plane>,
+    table: Mutex<Table>,
+    membership: Arc<Membership>,
+    outbox: Outbox,
     started: Instant,
     work: Notify,
     changed: Notify,
-    pub(crate) closings: Closings,
+    /// It has a receiver for each log that is being closed.
+    unclosed: watch::Sender<()>,
+}
+
+struct Table {
+    tenures: Tenures<Arc<dyn AnyShell>>,
+    /// What the tenures were last compared to.
+    state: Arc<ClusterState>,
+}
+
+fn of_kind<K: Served>(shell: Arc<dyn AnyShell>) -> Option<Arc<Shell<K>>> {
+    (shell as Arc<dyn Any + Send + Sync>).downcast().ok()
 }
 
 impl Leaders {
-    pub(crate) fn new(plane: Arc<Plane>) -> Self {
-        let table = Mutex::new((Tenures::new(plane.name().node_id()), Arc::default()));
-        let (work, changed, closings) = Default::default();
-        Self { table, plane, started: Instant::now(), work, changed, closings }
+    pub(crate) fn new(membership: Arc<Membership>, outbox: Outbox) -> Self {
+        let table = Mutex::new(Table { tenures: Tenures::new(membership.id), state: Arc::default() });
+        let (work, changed, unclosed) = Default::default();
+        Self { table, membership, outbox, started: Instant::now(), work, changed, unclosed }
     }
 
+    /// It never waits for a volume.
     pub(crate) fn follow(&self, state: Arc<ClusterState>) {
         let relinquished = {
             let mut table = self.table.lock();
-            let relinquished = table.0.follow(&state);
-            table.1 = state;
+            let relinquished = table.tenures.follow(&state);
+            table.state = state;
             relinquished
         };
         self.settle(relinquished, None);
     }
 
+    pub(crate) async fn find<K: Served>(&self, log: LogId) -> Result<Arc<Shell<K>>, NotServed> {
+        self.wait_until_open(log, Instant::now() + OPENING_WAIT).await
+    }
+
     /// Those that are still opening are waited for in turn, within one deadline. Were they all waited for at once, each
     /// that opened would wake the rest.
-    pub(crate) async fn partitions(&self, ids: &[PartitionId]) -> Vec<Result<Arc<Partition>, NotServed>> {
+    pub(crate) async fn find_each<K: Served>(
+        &self,
+        logs: impl Iterator<Item = LogId> + Clone,
+    ) -> Vec<Result<Arc<Shell<K>>, NotServed>> {
         let deadline = Instant::now() + OPENING_WAIT;
-        let seen: Vec<_> = ids.iter().map(|id| self.look(LogId::Partition(*id))).collect();
-        let mut found = Vec::with_capacity(ids.len());
-        for (id, mut seen) in ids.iter().zip(seen) {
-            if matches!(seen, Err(NotServed::Opening)) {
-                seen = self.get(LogId::Partition(*id), deadline).await;
+        let mut found: Vec<_> = logs.clone().map(|log| self.look(log)).collect();
+        for (log, found) in logs.zip(&mut found) {
+            if matches!(found, Err(NotServed::Opening)) {
+                *found = self.wait_until_open(log, deadline).await;
             }
-            found.push(seen.and_then(|open| match open {
-                Open::Partition(partition) => Ok(partition),
-                Open::Slot(_) => Err(NotServed::NotLeader),
-            }));
         }
         found
     }
 
-    pub(crate) async fn slot(&self, id: SlotId) -> Result<Arc<Slot>, NotServed> {
-        match self.get(LogId::Slot(id), Instant::now() + OPENING_WAIT).await? {
-            Open::Slot(slot) => Ok(slot),
-            Open::Partition(_) => Err(NotServed::NotLeader),
-        }
-    }
-
-    pub(crate) fn open_partitions(&self) -> Vec<Arc<Partition>> {
-        let open = |(_, phase): (_, &Phase<Open>)| {
-            if let Phase::Leading(Open::Partition(open)) = phase { Some(open.clone()) } else { None }
-        };
-        self.table.lock().0.phases().filter_map(open).collect()
-    }
-
-    /// A log that was open at `epoch` gave an error. It is claimed afresh, or waits for a new epoch.
-    pub(crate) fn lost(&self, log: LogId, epoch: LeaderEpoch, error: &LogError) {
-        let (closed, report) = self.table.lock().0.lost(log, epoch, error, self.started.elapsed());
-        if closed.is_some() {
-            let log = self.table.lock().1.label(log);
-            tracing::warn!(log, %epoch, %error, "stopped serving");
-        }
-        self.settle(closed, report);
+    /// Every open log of one kind.
+    pub(crate) fn led<K: Served>(&self) -> Vec<Arc<Shell<K>>> {
+        self.shells().into_iter().filter_map(of_kind).collect()
     }
 
     pub(crate) fn load(&self) -> Load {
         let mut load = Load::default();
-        for (log, phase) in self.table.lock().0.phases() {
+        for (log, phase) in self.table.lock().tenures.phases() {
             let (all, opening) = match log {
                 LogId::Partition(_) => (&mut load.partitions, &mut load.partitions_opening),
                 LogId::Slot(_) => (&mut load.slots, &mut load.slots_opening),
@@ -144,34 +145,61 @@ impl Leaders {
         load
     }
 
+    /// Answers all who wait for a log whose volume is hung.
+    pub(crate) fn shed(&self) {
+        self.shells().iter().for_each(|shell| shell.shed_if_hung());
+    }
+
     /// Gives up every log, and waits until each has recorded its end.
     pub(crate) async fn close_all(&self) {
-        let open = self.table.lock().0.clear();
+        let open = self.table.lock().tenures.clear();
         self.settle(open, None);
-        self.closings.all_done().await;
+        self.unclosed.closed().await;
     }
 
-    /// Has the journal record what a claim left out of history.
-    pub(crate) fn note_cuts(&self, log: LogId, cuts: &[CutOff]) {
-        for note in cuts.iter().map(|cut| cut.note("").about(log)) {
-            let log = self.table.lock().1.label(log);
-            tracing::warn!(log, "{}", note.text);
-            self.plane.note(note);
+    fn now(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    fn label(&self, log: LogId) -> String {
+        self.table.lock().state.label(log)
+    }
+
+    fn shells(&self) -> Vec<Arc<dyn AnyShell>> {
+        let open = |(_, phase): (_, &Phase<Arc<dyn AnyShell>>)| match phase {
+            Phase::Leading(shell) => Some(shell.clone()),
+            _ => None,
+        };
+        self.table.lock().tenures.phases().filter_map(open).collect()
+    }
+
+    /// A log that was open at `epoch` gave an error. It is claimed afresh, or waits for a new epoch.
+    fn lost(&self, log: LogId, epoch: LeaderEpoch, error: &LogError) {
+        let (closed, report) = self.table.lock().tenures.lost(log, epoch, error, self.now());
+        if closed.is_some() {
+            tracing::warn!(log = self.label(log), %epoch, %error, "stopped serving");
         }
+        self.settle(closed, report);
     }
 
-    fn look(&self, log: LogId) -> Result<Open, NotServed> {
-        let tenures = &mut self.table.lock().0;
+    /// A panic, as an error that is not expected to pass: the log is tried again as seldom as a damaged one.
+    fn blame(&self, log: LogId, panicked: Panicked) -> LogError {
+        let error = io::Error::new(io::ErrorKind::Unsupported, panicked);
+        LogError::Io { action: "serve", path: self.label(log).into(), error }
+    }
+
+    fn look<K: Served>(&self, log: LogId) -> Result<Arc<Shell<K>>, NotServed> {
+        let tenures = &mut self.table.lock().tenures;
         tenures.hurry(log);
         match tenures.phase(log) {
-            Some(Phase::Leading(open)) => Ok(open.clone()),
+            Some(Phase::Leading(shell)) => of_kind(shell.clone()).ok_or(NotServed::NotLeader),
             Some(Phase::Queued | Phase::Opening) => Err(NotServed::Opening),
             Some(Phase::Failed) => Err(NotServed::Failed),
             Some(Phase::Fenced) | None => Err(NotServed::NotLeader),
         }
     }
 
-    async fn get(&self, log: LogId, deadline: Instant) -> Result<Open, NotServed> {
+    async fn wait_until_open<K: Served>(&self, log: LogId, deadline: Instant) -> Result<Arc<Shell<K>>, NotServed> {
         let settled = async {
             loop {
                 let changed = self.changed.notified();
@@ -184,71 +212,10 @@ impl Leaders {
         tokio::time::timeout_at(deadline.into(), settled).await.unwrap_or(Err(NotServed::Opening))
     }
 
-    fn settle(&self, closed: impl IntoIterator<Item = Open>, report: Option<Report>) {
-        closed.into_iter().for_each(Open::close);
-        report.into_iter().for_each(|report| self.plane.report(report));
+    fn settle(&self, closed: impl IntoIterator<Item = Arc<dyn AnyShell>>, report: Option<Report>) {
+        closed.into_iter().for_each(AnyShell::close);
+        report.into_iter().for_each(&self.outbox.report);
         self.work.notify_one();
         self.changed.notify_waiters();
     }
-}
-
-/// Opens what is queued, and retries what failed.
-pub(crate) async fn run(node: Arc<Node>) {
-    // A claim raises a log's format, which would shut out a format 1 broker that this one could not see.
-    node.wait_for(Duration::MAX, |state| state.format() >= FormatVersion::CURRENT).await;
-    // Registering brings new epochs, so opening any sooner is wasted, unless there is no controller to register with.
-    node.wait_for(node.config.timeouts.heartbeat, |state| node.is_registered(state)).await;
-    let (leaders, mut running) = (&node.leaders, JoinSet::new());
-    loop {
-        let mut retry_in = None;
-        while running.len() < PARALLEL_TAKEOVERS {
-            let (tenures, state) = &mut *leaders.table.lock();
-            let now = leaders.started.elapsed();
-            let Some((log, epoch)) = tenures.next(now) else {
-                retry_in = tenures.next_retry().map(|at| at.saturating_sub(now));
-                break;
-            };
-            let (node, state) = (node.clone(), state.clone());
-            running.spawn_blocking(move || take_over(&node, &state, log, epoch));
-        }
-        tokio::select! {
-            () = node.stopping.cancelled() => return,
-            () = leaders.work.notified() => {}
-            Some(_) = running.join_next() => {}
-            () = tokio::time::sleep(retry_in.unwrap_or_default()), if retry_in.is_some() => {}
-        }
-    }
-}
-
-fn take_over(node: &Arc<Node>, state: &ClusterState, log: LogId, epoch: LeaderEpoch) {
-    let (leaders, began) = (&node.leaders, Instant::now());
-    let outcome: Result<(Open, Offset), LogError> = require_known_config(state, log).and_then(|()| match log {
-        LogId::Partition(id) => {
-            Partition::open(node, state, id, epoch).map(|open| (Open::Partition(open.clone()), open.first_offset()))
-        }
-        LogId::Slot(id) => {
-            Slot::open(node, state, id, epoch).map(|open| (Open::Slot(open.clone()), open.first_offset()))
-        }
-    });
-    match &outcome {
-        Ok((_, first_offset)) => tracing::debug!(log = state.label(log), %epoch, %first_offset, "opened"),
-        // The journal has moved on, as it often does while a cluster starts.
-        Err(error @ LogError::Superseded { .. }) => {
-            tracing::debug!(log = state.label(log), %epoch, %error, "not opened")
-        }
-        Err(error @ LogError::Damaged(_)) => {
-            let way_back = "put its files back, or see what `tenure recover` would lose";
-            tracing::error!(log = state.label(log), %epoch, %error, "cannot open; {way_back}")
-        }
-        Err(error) => tracing::warn!(log = state.label(log), %epoch, %error, "cannot open"),
-    }
-    let (closed, report) =
-        leaders.table.lock().0.opened(log, epoch, outcome, began.elapsed(), leaders.started.elapsed());
-    leaders.settle(closed, report);
-}
-
-fn require_known_config(state: &ClusterState, log: LogId) -> Result<(), LogError> {
-    let Some(unknown) = tenures::unknown_config(state, log) else { return Ok(()) };
-    let why = format!("{unknown}; a later release set it, so upgrade this broker or change the config");
-    Err(std::io::Error::new(std::io::ErrorKind::Unsupported, why)).during("serve", state.label(log).as_ref())
 }

@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use tenure_catalog::topics::config;
 use tenure_controller::Report;
-use tenure_journal::LogError;
-use tenure_journal::ids::{LeaderEpoch, LogId, NodeId, Offset};
+use tenure_journal::ids::{LeaderEpoch, LogId, NodeId, Offset, VolumeName};
 use tenure_journal::state::ClusterState;
+use tenure_journal::{Layout, LogError};
 
+/// In each lane. A takeover is mostly waiting for syncs, and the volume can share one among many.
+const PARALLEL_TAKEOVERS: usize = 32;
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
 /// Damage needs a person, and each attempt to open the log may add a segment to it.
@@ -30,6 +32,26 @@ struct Tenure<H> {
     epoch: LeaderEpoch,
     phase: Phase<H>,
     retry_after: Duration,
+    lane: usize,
+}
+
+/// The takeovers that may need one second volume, or that need none. A volume that hangs holds up only its own lane.
+#[derive(Debug, Default)]
+struct Lane {
+    volume: Option<VolumeName>,
+    opening: usize,
+    /// Partitions sort before slots. These sets may name logs that have since left their phase.
+    queued: BTreeSet<LogId>,
+    wanted: BTreeSet<LogId>,
+    retries: BTreeSet<(Duration, LogId)>,
+}
+
+/// One takeover's place in its lane, until it is given back to [`Tenures::opened`].
+#[derive(Debug)]
+pub(crate) struct Place {
+    pub log: LogId,
+    pub epoch: LeaderEpoch,
+    lane: usize,
 }
 
 /// `H` is an open log. Whatever a method returns as an `H` is no longer led, and the caller closes it.
@@ -38,16 +60,35 @@ pub(crate) struct Tenures<H> {
     me: NodeId,
     followed: ClusterState,
     held: BTreeMap<LogId, Tenure<H>>,
-    /// Partitions sort before slots. These sets may name logs that have since left their phase.
-    queued: BTreeSet<LogId>,
-    wanted: BTreeSet<LogId>,
-    retries: BTreeSet<(Duration, LogId)>,
+    lanes: Vec<Lane>,
 }
 
 /// A later release may journal a config that this one lacks. Serving the topic without it could lose records.
 pub(crate) fn unknown_config(state: &ClusterState, log: LogId) -> Option<config::ConfigError> {
     let LogId::Partition(id) = log else { return None };
     config::check(&state.topic(id.topic)?.config).err()
+}
+
+/// The last second volume that a log has been sent to.
+fn second_volume(state: &ClusterState, log: LogId) -> Option<&VolumeName> {
+    let LogId::Partition(id) = log else { return None };
+    state.topic(id.topic)?.routes.get(&id.index)?.iter().rfind(|name| name.as_str() != Layout::OWN_VOLUME)
+}
+
+impl Lane {
+    fn has_room(&self) -> bool {
+        self.opening < PARALLEL_TAKEOVERS
+    }
+
+    fn next_retry(&self) -> Option<Duration> {
+        self.retries.first().map(|(at, _)| *at)
+    }
+
+    fn pop(&mut self, now: Duration) -> Option<LogId> {
+        let is_due = self.next_retry().is_some_and(|at| at <= now);
+        let fresh = self.wanted.pop_first().or_else(|| self.queued.pop_first());
+        fresh.or_else(|| Some(is_due.then(|| self.retries.pop_first())??.1))
+    }
 }
 
 impl<H> Phase<H> {
@@ -58,8 +99,8 @@ impl<H> Phase<H> {
 
 impl<H> Tenures<H> {
     pub(crate) fn new(me: NodeId) -> Self {
-        let (followed, held, queued, wanted, retries) = Default::default();
-        Self { me, followed, held, queued, wanted, retries }
+        let (followed, held, lanes) = Default::default();
+        Self { me, followed, held, lanes }
     }
 
     /// It looks only at the topics that have changed, since a large failover brings many states.
@@ -80,11 +121,19 @@ impl<H> Tenures<H> {
             }
             relinquished.extend(self.held.remove(&log).and_then(|tenure| tenure.phase.into_open()));
             if let Some(epoch) = given {
-                self.held.insert(log, Tenure { epoch, phase: Phase::Queued, retry_after: FIRST_RETRY });
-                self.queued.insert(log);
+                let lane = self.lane_of(second_volume(state, log));
+                self.held.insert(log, Tenure { epoch, phase: Phase::Queued, retry_after: FIRST_RETRY, lane });
+                self.lanes[lane].queued.insert(log);
             }
         }
         relinquished
+    }
+
+    fn lane_of(&mut self, volume: Option<&VolumeName>) -> usize {
+        self.lanes.iter().position(|lane| lane.volume.as_ref() == volume).unwrap_or_else(|| {
+            self.lanes.push(Lane { volume: volume.cloned(), ..Lane::default() });
+            self.lanes.len() - 1
+        })
     }
 
     pub(crate) fn phase(&self, log: LogId) -> Option<&Phase<H>> {
@@ -97,41 +146,41 @@ impl<H> Tenures<H> {
 
     /// A client is waiting for this log.
     pub(crate) fn hurry(&mut self, log: LogId) {
-        if self.queued.remove(&log) {
-            self.wanted.insert(log);
-        }
-    }
-
-    /// The next log to open. The caller must then call [`Self::opened`].
-    pub(crate) fn next(&mut self, now: Duration) -> Option<(LogId, LeaderEpoch)> {
-        loop {
-            let is_due = self.next_retry().is_some_and(|at| at <= now);
-            let log = self
-                .wanted
-                .pop_first()
-                .or_else(|| self.queued.pop_first())
-                .or_else(|| Some(is_due.then(|| self.retries.pop_first())??.1))?;
-            if let Some(tenure) =
-                self.held.get_mut(&log).filter(|tenure| matches!(tenure.phase, Phase::Queued | Phase::Failed))
-            {
-                tenure.phase = Phase::Opening;
-                return Some((log, tenure.epoch));
+        for lane in &mut self.lanes {
+            if lane.queued.remove(&log) {
+                lane.wanted.insert(log);
             }
         }
     }
 
+    /// The next log to open, in any lane that has room.
+    pub(crate) fn next(&mut self, now: Duration) -> Option<Place> {
+        for (index, lane) in self.lanes.iter_mut().enumerate().filter(|(_, lane)| lane.has_room()) {
+            while let Some(log) = lane.pop(now) {
+                if let Some(tenure) = self.held.get_mut(&log)
+                    && tenure.lane == index
+                    && matches!(tenure.phase, Phase::Queued | Phase::Failed)
+                {
+                    (tenure.phase, lane.opening) = (Phase::Opening, lane.opening + 1);
+                    return Some(Place { log, epoch: tenure.epoch, lane: index });
+                }
+            }
+        }
+        None
+    }
+
     pub(crate) fn next_retry(&self) -> Option<Duration> {
-        self.retries.first().map(|(at, _)| *at)
+        self.lanes.iter().filter(|lane| lane.has_room()).filter_map(Lane::next_retry).min()
     }
 
     pub(crate) fn opened(
         &mut self,
-        log: LogId,
-        epoch: LeaderEpoch,
+        Place { log, epoch, lane }: Place,
         outcome: Result<(H, Offset), LogError>,
         took: Duration,
         now: Duration,
     ) -> (Option<H>, Option<Report>) {
+        self.lanes[lane].opening -= 1;
         let tenure =
             self.held.get_mut(&log).filter(|tenure| tenure.epoch == epoch && matches!(tenure.phase, Phase::Opening));
         match (tenure, outcome) {
@@ -172,7 +221,7 @@ impl<H> Tenures<H> {
                     matches!(error, LogError::Io { error, .. } if error.kind() != std::io::ErrorKind::Unsupported);
                 let pause = if may_pass { tenure.retry_after } else { DAMAGED_RETRY };
                 tenure.retry_after = (tenure.retry_after * 2).min(LONGEST_RETRY);
-                self.retries.insert((now + pause, log));
+                self.lanes[tenure.lane].retries.insert((now + pause, log));
                 (Phase::Failed, Report::OpenFailed { log, epoch, error: error.to_string() })
             }
         };

@@ -1,18 +1,15 @@
 //! The `[storage]` section of the configuration file.
 
 use std::collections::BTreeMap;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use jiff::fmt::serde::unsigned_duration::friendly::compact::required as friendly;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
+use tenure_journal::Layout;
 use tenure_journal::ids::VolumeName;
-use tenure_journal::{During, LogError};
-
-use super::volumes::OWN_VOLUME;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -22,9 +19,9 @@ pub(crate) struct Config {
     pub(crate) free_space_floor: ByteSize,
     /// Of one batch.
     #[serde(deserialize_with = "crate::size::read")]
-    pub(crate) max_decompressed_size: ByteSize,
+    pub(super) max_decompressed_size: ByteSize,
     #[serde(with = "friendly")]
-    pub(crate) retention_check_interval: Duration,
+    pub(super) retention_check_interval: Duration,
     /// Where partitions can be moved to, besides the cluster's own volume.
     #[serde(deserialize_with = "other_volumes")]
     pub(crate) volumes: BTreeMap<VolumeName, PathBuf>,
@@ -41,18 +38,11 @@ impl Default for Config {
     }
 }
 
-impl Config {
-    /// The name and the root of a volume other than the cluster's own.
-    pub(crate) fn volume(&self, name: &str) -> Result<(&VolumeName, &PathBuf), LogError> {
-        let unknown = || io::Error::other("[storage.volumes] in this broker's configuration does not name it");
-        self.volumes.get_key_value(name).ok_or_else(unknown).during("find volume", Path::new(name))
-    }
-}
-
 fn other_volumes<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<VolumeName, PathBuf>, D::Error> {
     let volumes = BTreeMap::<VolumeName, PathBuf>::deserialize(from)?;
-    if volumes.contains_key(OWN_VOLUME) {
-        return Err(D::Error::custom(format!("the volume name {OWN_VOLUME:?} is taken: it means the one at --data")));
+    let own = Layout::OWN_VOLUME;
+    if volumes.contains_key(own) {
+        return Err(D::Error::custom(format!("the volume name {own:?} is taken: it means the one at --data")));
     }
     match volumes.iter().find(|(_, root)| root.is_relative()) {
         Some((name, root)) => Err(D::Error::custom(format!("volume {name} needs an absolute path, not {root:?}"))),

@@ -1,41 +1,93 @@
-//! Partitions on the fenced log. Only what the audit commands need is public. From the bottom up:
+//! The partitions that this broker leads. Their logs are `tenure-storage`'s, and `leaders` writes them. In reading order:
 //!
-//! - `batch` checks what producers send. `log` stores it, finds it again, deletes it and moves it, synchronously.
-//! - `volumes` finds a log's folder, on a volume that `second` has recognised.
-//! - `leader` shares one log among requests, and gathers their writes into one sync.
-//! - `apis` answers the requests that touch partitions, and `upkeep` does what no request asks for.
+//! - This file opens a partition, at whichever stop of its `route` is in charge.
+//! - `leader` is an open partition: what a write does, and what a request may ask.
+//! - `retention` and `moves` do what no request asks for.
+//! - `producer_ids` numbers idempotent producers.
 
 mod config;
-pub(crate) mod leader;
+mod leader;
+mod moves;
 mod producer_ids;
-mod upkeep;
-pub(crate) mod volumes;
+mod retention;
+mod route;
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use tenure_controller::clock::Clock;
+use tenure_journal::LogError;
+use tenure_journal::ids::{LogId, PartitionId};
+use tenure_storage::partition::{Log, Stop, partition_folder};
+
+use crate::leaders::{Leaders, NotServed, Opened, Takeover};
+use crate::membership::Membership;
+use crate::volumes::Volumes;
 pub(crate) use config::Config;
-pub(crate) use leader::Partition;
-pub(crate) use volumes::mounter;
+use leader::PartitionKind;
+pub(crate) use leader::{NotStored, Partition, policy};
+use producer_ids::ProducerIds;
+pub(crate) use route::Route;
 
-use crate::node::Node;
-
-pub(crate) async fn run(node: Arc<Node>) {
-    futures::future::join(volumes::look_over(&node), upkeep::run(node.clone())).await;
+pub(crate) struct Partitions {
+    config: Config,
+    membership: Arc<Membership>,
+    leaders: Arc<Leaders>,
+    volumes: Arc<Volumes>,
+    clock: Arc<dyn Clock>,
+    producer_ids: ProducerIds,
 }
 
-/// What all partitions share.
-pub(crate) struct Shared {
-    pub config: Config,
-    floors: volumes::Floors,
-    pub producer_ids: producer_ids::ProducerIds,
-}
+impl Partitions {
+    pub(crate) fn new(
+        config: Config,
+        membership: Arc<Membership>,
+        leaders: Arc<Leaders>,
+        volumes: Arc<Volumes>,
+        clock: Arc<dyn Clock>,
+    ) -> Self {
+        Self { config, membership, leaders, volumes, clock, producer_ids: ProducerIds::default() }
+    }
 
-impl Shared {
-    pub(crate) fn new(config: &Config) -> Self {
-        Self {
-            config: config.clone(),
-            floors: volumes::Floors::new(config.free_space_floor.as_u64()),
-            producer_ids: Default::default(),
-        }
+    /// Claims the log. It blocks.
+    pub(crate) fn open(&self, id: PartitionId, takeover: &Takeover) -> Result<Opened, LogError> {
+        let Takeover { state, claimant, opened, .. } = takeover;
+        let route = Route::of(state.topic(id.topic).expect("the state that assigns a partition holds its topic"), id);
+        let log =
+            Log::open_along(route.last_hop(), |hop| self.stop(&route, hop), claimant, *opened, self.clock.now().wall)?;
+        Ok(takeover.lead(PartitionKind::new(route, &log, self.volumes.clone(), self.clock.clone()), log))
+    }
+
+    /// It waits briefly for those that are still opening.
+    pub(crate) async fn find(&self, ids: &[PartitionId]) -> Vec<Result<Arc<Partition>, NotServed>> {
+        self.leaders.find_each(ids.iter().copied().map(LogId::Partition)).await
+    }
+
+    pub(crate) fn led(&self) -> Vec<Arc<Partition>> {
+        self.leaders.led()
+    }
+
+    pub(crate) async fn producer_id(&self) -> Result<i64, LogError> {
+        self.producer_ids.take(&self.volumes, self.clock.now().wall).await
+    }
+
+    /// Of one batch.
+    pub(crate) fn max_decompressed_bytes(&self) -> usize {
+        self.config.max_decompressed_size.as_u64().min(i32::MAX as u64) as usize
+    }
+
+    /// Looks the volumes over once the broker has joined. It applies retention and moves logs until it is dropped.
+    pub(crate) async fn upkeep(self: Arc<Self>) {
+        let look_over = async {
+            self.membership.wait_for(Duration::MAX, |state| self.membership.is_registered(state)).await;
+            self.volumes.look_over(self.membership.state()).await;
+        };
+        tokio::join!(look_over, self.retain(), self.relocate());
+    }
+
+    /// It blocks.
+    fn stop(&self, route: &Route, hop: usize) -> Result<Stop, LogError> {
+        let (volume, layout) = self.volumes.mount(route.volume_name(hop), self.membership.state(), &[])?;
+        Ok(Stop { hop, volume, folder: partition_folder(&layout, &route.topic, route.id, hop) })
     }
 }

@@ -9,24 +9,24 @@ use tenure_journal::volume::{Access, Volume};
 use tenure_journal::{During, LogError};
 use tokio::sync::Mutex;
 
-use crate::node::Node;
+use crate::volumes::Volumes;
 
 const BLOCK_LEN: i64 = 1 << 20;
 
 /// What is left of this broker's block.
 #[derive(Default)]
-pub(crate) struct ProducerIds(Mutex<Range<i64>>);
+pub(super) struct ProducerIds(Mutex<Range<i64>>);
 
 impl ProducerIds {
-    pub(crate) async fn take(&self, node: &Node) -> Result<i64, LogError> {
+    pub(super) async fn take(&self, volumes: &Volumes, now: WallTime) -> Result<i64, LogError> {
         let mut left = self.0.lock().await;
         loop {
             if let Some(id) = left.next() {
                 return Ok(id);
             }
-            let (volume, folder) = (node.volume.clone(), node.layout.cluster().join("producer-ids"));
-            let now = node.clock.now().wall;
-            *left = node.io(move || take_block(&*volume, &folder, now)).await?;
+            let (volume, layout) = volumes.own_files();
+            let (volume, folder) = (volume.clone(), layout.cluster().join("producer-ids"));
+            *left = volumes.own().try_run(move || take_block(&*volume, &folder, now)).await?;
         }
     }
 }

@@ -14,7 +14,7 @@ use tenure_journal::state::{ClusterState, Service};
 use tenure_journal::{Cursor, Entry, Journal, LogError, Tailer};
 
 use super::World;
-use super::clients::{self, Open};
+use super::clients::{self, Claimed};
 
 /// A host that no broker runs on.
 pub(super) const OBSERVER: usize = 99;
@@ -138,7 +138,7 @@ pub(super) fn nothing_was_lost(world: &World, damaged: Option<LogId>) -> ChainHa
         assert_eq!(history.get(sequence), Some(hash), "#{sequence} was applied, and is not history");
     }
     for (log, _) in state.leaderships() {
-        let claimed = Open::claim(world, &volume, &state, log, &last, Moment::new(sim::now(), state.head().time));
+        let claimed = Claimed::of(world, &volume, &state, log, &last, Moment::new(sim::now(), state.head().time));
         match claimed.and_then(|open| open.map_or(Ok(()), |mut open| open.consume(world, log))) {
             Err(LogError::Damaged(_)) if damaged == Some(log) => {}
             outcome => outcome.unwrap(),

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tenure_controller::clock::Moment;
+use parking_lot::Mutex;
+use tenure_controller::clock::{Clock, Moment};
 use tenure_journal::LogError;
 use tenure_journal::fenced::Claimant;
 use tenure_journal::ids::{LogId, Offset, PartitionId, PartitionIndex, TopicId, WallTime};
@@ -15,9 +16,13 @@ use tenure_journal::volume::Volume;
 use tenure_storage::batch::Draft;
 use tenure_storage::partition::{Log, Policy};
 use tenure_storage::slot::{Committed, SlotLog};
+use tokio::sync::oneshot::{self, error::TryRecvError};
 
 use super::{World, checks};
-use crate::groups::{Caller, Coordinator, Now};
+use crate::groups::Now;
+use crate::groups::coordinator::Coordinator;
+use crate::groups::member::Caller;
+use crate::leaders::machine::{Job, Kind, Unavailable};
 
 const SLOTS_IN_USE: u8 = 2;
 const GROUP: &str = "billing";
@@ -60,7 +65,7 @@ pub(super) fn is_deleted(world: &World, topic: &str) -> bool {
     world.api.lock().topics.iter().all(|wanted| wanted.topic_name != topic)
 }
 
-pub(super) enum Open {
+pub(super) enum Claimed {
     Partition(Box<Log>, String),
     Slot(SlotLog, Box<Coordinator>),
 }
@@ -74,8 +79,8 @@ pub(super) fn is_in_use(log: LogId) -> bool {
     !matches!(log, LogId::Slot(slot) if slot.0 >= SLOTS_IN_USE)
 }
 
-impl Open {
-    pub(super) fn claim(
+impl Claimed {
+    pub(super) fn of(
         world: &World,
         volume: &Arc<dyn Volume>,
         state: &ClusterState,
@@ -98,57 +103,6 @@ impl Open {
             }
             LogId::Slot(_) => None,
         })
-    }
-
-    pub(super) fn serve(&mut self, world: &World, id: LogId, now: Moment) -> Result<(), LogError> {
-        let next = world.clients.lock().acked.get(&id).copied().unwrap_or(0);
-        match self {
-            Self::Partition(log, _) => {
-                let mut draft = Draft::new([(true_time().0, next.to_string().into_bytes())]);
-                draft.producer = (7, 0, next as i32);
-                let answer = log.append(&mut [draft.batch()], &POLICY, now.wall)?.remove(0);
-                if self.is_deleted(world) {
-                    return Ok(());
-                }
-                assert_eq!(answer.map(|stored| stored.offset), Ok(Offset(next)), "a record was lost or duplicated");
-            }
-            Self::Slot(log, coordinator) => {
-                let commit = Committed { offset: next as i64 + 1, ..Committed::default() };
-                coordinator.commit(GROUP, Caller::OUTSIDER, vec![(CONSUMED, commit)], group_time(now)).unwrap();
-                log.write(coordinator.take_write(chance(0.2)))?;
-            }
-        }
-        // The acknowledgement can be lost, and the client then sends the same again.
-        if chance(0.8) {
-            world
-                .clients
-                .lock()
-                .acked
-                .entry(id)
-                .and_modify(|acked| *acked = (*acked).max(next + 1))
-                .or_insert(next + 1);
-        }
-        match self {
-            Self::Partition(log, _) if chance(0.3) => log.retain(&POLICY, now.surely()),
-            Self::Slot(log, _) if chance(0.3) => log.trim(),
-            _ if chance(0.3) => self.consume(world, id),
-            _ if chance(0.3) => self.mark(now),
-            _ => Ok(()),
-        }
-    }
-
-    pub(super) fn mark(&mut self, now: Moment) -> Result<(), LogError> {
-        match self {
-            Self::Partition(log, _) => log.mark(now.wall),
-            Self::Slot(log, _) => log.mark(),
-        }
-    }
-
-    pub(super) fn close(self) -> Result<(), LogError> {
-        match self {
-            Self::Partition(log, _) => log.close(),
-            Self::Slot(log, _) => log.close(),
-        }
     }
 
     /// Reads everything, and checks it against what had been acknowledged before the read began.
@@ -179,5 +133,119 @@ impl Open {
 
     fn is_deleted(&self, world: &World) -> bool {
         matches!(self, Self::Partition(_, name) if is_deleted(world, name))
+    }
+}
+
+/// The one client of a log, as one broker sees it.
+pub(super) struct Client {
+    pub id: LogId,
+    world: Arc<World>,
+    clock: Arc<dyn Clock>,
+    /// Each record that has been sent to this broker, and not answered.
+    awaited: Mutex<Vec<(u64, oneshot::Receiver<Result<(), Unavailable>>)>>,
+}
+
+impl Client {
+    pub(super) fn new(world: Arc<World>, id: LogId, clock: Arc<dyn Clock>) -> Self {
+        Self { id, world, clock, awaited: Mutex::default() }
+    }
+
+    /// The next record, at times with a retry or with other work behind it.
+    pub(super) fn requests(&self) -> Vec<Job<Self>> {
+        let next = self.world.clients.lock().acked.get(&self.id).copied().unwrap_or(0);
+        let send = |_| {
+            let (receipt, answer) = oneshot::channel();
+            self.awaited.lock().push((next, answer));
+            Job::Write(next, receipt)
+        };
+        let mut jobs: Vec<_> = (0..=usize::from(chance(0.2))).map(send).collect();
+        if chance(0.5) {
+            jobs.push(Job::Chore(Box::new(|client: &Self, mut log| client.chore(&mut log).map(|()| log))));
+        }
+        jobs
+    }
+
+    fn chore(&self, log: &mut Claimed) -> Result<(), LogError> {
+        match log {
+            _ if chance(0.4) => log.consume(&self.world, self.id),
+            Claimed::Partition(log, _) => log.retain(&POLICY, self.clock.now().surely()),
+            Claimed::Slot(log, _) => log.trim(),
+        }
+    }
+
+    pub(super) fn hear_answers(&self) {
+        self.awaited.lock().retain_mut(|(record, answer)| {
+            let answer = answer.try_recv();
+            // The acknowledgement can be lost, and the client then sends the same again.
+            if answer == Ok(Ok(())) && chance(0.8) {
+                let mut clients = self.world.clients.lock();
+                let acked = clients.acked.entry(self.id).or_default();
+                *acked = (*acked).max(*record + 1);
+            }
+            answer == Err(TryRecvError::Empty)
+        });
+    }
+}
+
+impl Kind for Client {
+    type Log = Claimed;
+    /// A record's number.
+    type Entry = u64;
+    type Outcome = ();
+
+    /// So that a long queue takes several writes.
+    fn bytes(_: &u64) -> usize {
+        2 << 20
+    }
+
+    fn write(&self, claimed: &mut Claimed, records: Vec<u64>, outcomes: &mut Vec<()>) -> Result<(), LogError> {
+        outcomes.resize(records.len(), ());
+        match claimed {
+            Claimed::Partition(log, _) => {
+                let batch = |number: &u64| {
+                    let mut draft = Draft::new([(true_time().0, number.to_string().into_bytes())]);
+                    draft.producer = (7, 0, *number as i32);
+                    draft.batch()
+                };
+                let answers =
+                    log.append(&mut Vec::from_iter(records.iter().map(batch)), &POLICY, self.clock.now().wall)?;
+                for (answer, number) in answers.into_iter().zip(records).filter(|_| !claimed.is_deleted(&self.world)) {
+                    assert_eq!(
+                        answer.map(|stored| stored.offset),
+                        Ok(Offset(number)),
+                        "a record was lost or duplicated"
+                    );
+                }
+                Ok(())
+            }
+            Claimed::Slot(log, coordinator) => {
+                for number in records {
+                    let commit = vec![(CONSUMED, Committed { offset: number as i64 + 1, ..Committed::default() })];
+                    coordinator.commit(GROUP, Caller::OUTSIDER, commit, group_time(self.clock.now())).unwrap();
+                }
+                log.write(coordinator.take_write(chance(0.2)))
+            }
+        }
+    }
+
+    fn unmarked_end(log: &Claimed) -> Option<u64> {
+        match log {
+            Claimed::Partition(log, _) => log.needs_mark().then(|| log.view().written_bytes()),
+            Claimed::Slot(log, _) => log.needs_mark().then(|| log.end()),
+        }
+    }
+
+    fn mark(&self, log: &mut Claimed) -> Result<(), LogError> {
+        match log {
+            Claimed::Partition(log, _) => log.mark(self.clock.now().wall),
+            Claimed::Slot(log, _) => log.mark(),
+        }
+    }
+
+    fn close(log: Claimed) -> Result<(), LogError> {
+        match log {
+            Claimed::Partition(log, _) => log.close(),
+            Claimed::Slot(log, _) => log.close(),
+        }
     }
 }

@@ -1,5 +1,6 @@
-//! The whole cluster on virtual time. Election, liveness, placement, journal, follower, takeover, partitions and group
-//! slots are the product's own; the volume, the lease store, the catalog, the network and the clients are simulated.
+//! The whole cluster on virtual time. Election, liveness, placement, journal, follower, takeover, each log's queue,
+//! partitions and group slots are the product's own. The volume, the lease store, the catalog, the network and the
+//! clients are simulated.
 
 mod accidents;
 mod checks;
@@ -259,6 +260,7 @@ fn the_simulation_notices_each_safeguard_being_removed() {
         AbsenceDeletes,
         NoVolumeProof,
         TrustWallClock,
+        AckFailedWrite,
     ] {
         let caught = shortcut.take(|| (0..300).find_map(|seed| Some((seed, run(seed).err()?.0))));
         let (seed, failure) = caught.unwrap_or_else(|| panic!("{shortcut:?} went unnoticed"));

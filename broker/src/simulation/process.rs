@@ -14,18 +14,19 @@ use tenure_controller::steady::SteadyClock;
 use tenure_controller::{FileLease, Plane, Platform, Settings, Standing, Timeouts};
 use tenure_journal::decision::Registration;
 use tenure_journal::fenced::Claimant;
-use tenure_journal::ids::{FormatVersion, Incarnation, LeaderEpoch, LogId, Offset, WallTime};
+use tenure_journal::ids::{FormatVersion, Incarnation, LeaderEpoch, Offset, WallTime};
 use tenure_journal::sim::{self, Process, Sim, millis, pick};
 use tenure_journal::state::ClusterState;
 use tenure_journal::volume::Volume;
 use tenure_journal::{LogError, Tailer};
 
 use super::World;
-use super::clients::{self, Mode, Open};
+use super::clients::{self, Claimed, Client, Mode};
 use super::network::SimNetwork;
 use super::platform::SimApi;
 use crate::follower::Follower;
-use crate::leaders::tenures::{Phase, Tenures};
+use crate::leaders::machine::{Alarm, Kind, Machine, Next, Writer};
+use crate::leaders::tenures::{Phase, Place, Tenures};
 
 const WORKERS: usize = 6;
 const SERVERS: usize = 2;
@@ -38,18 +39,27 @@ impl Clock for HostClock {
     }
 }
 
-/// An open log, which a task takes out while it uses it.
-type Handle = Arc<Mutex<(LeaderEpoch, Option<Open>)>>;
+/// An open log. The product's machine decides everything about it, and this file only supplies threads and timers.
+struct Led {
+    client: Client,
+    epoch: LeaderEpoch,
+    machine: Mutex<Machine<Client>>,
+    alarm: Mutex<Option<Duration>>,
+}
+
+/// `None` for a log that no client uses.
+type Handle = Option<Arc<Led>>;
 
 struct Broker {
     world: Arc<World>,
+    host: usize,
     volume: Arc<dyn Volume>,
     clock: Arc<SteadyClock>,
     plane: Arc<Plane>,
     network: Arc<SimNetwork>,
     table: Arc<Mutex<(Tenures<Handle>, Arc<ClusterState>)>>,
     /// No longer led, and yet to be closed.
-    relinquished: Arc<Mutex<Vec<Handle>>>,
+    relinquished: Arc<Mutex<Vec<Arc<Led>>>>,
     work: Arc<Bell>,
     roll: Mutex<Option<Worker>>,
     workers: Mutex<Vec<Worker>>,
@@ -131,12 +141,12 @@ fn boot(world: &Arc<World>, host: usize, process: Process) -> Result<Broker, Log
     let plane = Plane::new(settings, Arc::new(tailer.cursor().clone()), None);
     let (table, work) =
         (Arc::new(Mutex::new((Tenures::new(id), Arc::<ClusterState>::default()))), Arc::new(Bell::default()));
-    let relinquished = Arc::<Mutex<Vec<Handle>>>::default();
+    let relinquished = Arc::<Mutex<Vec<Arc<Led>>>>::default();
     let (shared, bell, checked, to_close) = (table.clone(), work.clone(), world.clone(), relinquished.clone());
     let on_state = move |state: Arc<ClusterState>| {
         let (tenures, before) = &mut *shared.lock();
         checked.checks.lock().applied(before, &state);
-        to_close.lock().extend(tenures.follow(&state));
+        relinquish(tenures.follow(&state), &to_close);
         (*applied.lock(), *before) = (state.head().epoch, state.clone());
         bell.ring();
     };
@@ -150,6 +160,7 @@ fn boot(world: &Arc<World>, host: usize, process: Process) -> Result<Broker, Log
     workers.push(follower.into_worker(timeouts.poll));
     Ok(Broker {
         world: world.clone(),
+        host,
         volume,
         clock,
         plane,
@@ -163,58 +174,98 @@ fn boot(world: &Arc<World>, host: usize, process: Process) -> Result<Broker, Log
 }
 
 impl Broker {
-    /// One that the other server is using stays until that has put it back.
-    fn next_to_close(&self) -> Option<Open> {
-        let mut relinquished = self.relinquished.lock();
-        let idle = relinquished.iter().position(|handle| handle.lock().1.is_some())?;
-        relinquished.swap_remove(idle).lock().1.take()
-    }
-
-    /// Opens one log or serves one request, and says how long to rest.
+    /// Opens one log, closes one or serves some requests, and says how long to rest.
     fn serve(&self) -> Duration {
-        let next = self.table.lock().0.next(sim::now());
-        if let Some((log, epoch)) = next {
-            let (began, state) = (sim::now(), self.table.lock().1.clone());
-            let claimant = Claimant {
-                name: self.plane.name().clone(),
-                incarnation: self.plane.incarnation(),
-                epoch: epoch.into(),
-            };
-            let opened = Open::claim(&self.world, &self.volume, &state, log, &claimant, self.clock.now())
-                .inspect_err(clients::not_damage);
-            let outcome = opened.map(|open| (Arc::new(Mutex::new((epoch, open))), Offset(0)));
-            let (_, report) = self.table.lock().0.opened(log, epoch, outcome, sim::now() - began, sim::now());
-            report.into_iter().for_each(|report| self.plane.report(report));
+        let place = self.table.lock().0.next(sim::now());
+        if let Some(place) = place {
+            self.take_over(place);
             return Duration::ZERO;
         }
         let mode = self.world.clients.lock().mode;
         if mode == Mode::Stopping {
-            self.relinquished.lock().extend(self.table.lock().0.clear());
+            let all = self.table.lock().0.clear();
+            relinquish(all, &self.relinquished);
         }
-        if let Some(open) = self.next_to_close() {
-            open.close().err().iter().for_each(clients::not_damage);
+        if let Some(writer) = self.next_to_close() {
+            Client::close(writer).err().iter().for_each(clients::not_damage);
             return Duration::ZERO;
         }
-        let leading = |(log, phase): (LogId, &Phase<Handle>)| match phase {
-            Phase::Leading(handle) if handle.lock().1.is_some() => Some((log, handle.clone())),
-            _ => None,
-        };
-        let mut idle: Vec<_> = self.table.lock().0.phases().filter_map(leading).collect();
-        if mode == Mode::Busy && !idle.is_empty() {
-            idle = vec![idle.swap_remove(pick(0..idle.len()))];
+        let leading =
+            |(_, phase): (_, &Phase<Handle>)| if let Phase::Leading(led) = phase { led.clone() } else { None };
+        let led: Vec<_> = self.table.lock().0.phases().filter_map(leading).collect();
+        if self.world.disk.hung_for(self.host) > Timeouts::default().volume_stall {
+            led.iter().for_each(|led| led.machine.lock().shed());
+        } else if mode == Mode::Busy && !led.is_empty() {
+            let led = &led[pick(0..led.len())];
+            let submit = |wants_runner, job| led.machine.lock().submit(job) || wants_runner;
+            if led.client.requests().into_iter().fold(false, submit) {
+                self.run(led);
+            }
         }
-        for (log, handle) in idle {
-            let epoch = handle.lock().0;
-            let open = handle.lock().1.take();
-            let Some(mut open) = open else { continue };
-            let now = self.clock.now();
-            let served = if mode == Mode::Busy { open.serve(&self.world, log, now) } else { open.mark(now) };
-            handle.lock().1 = Some(open);
-            if let Err(error) = served.inspect_err(clients::not_damage) {
-                let (_, report) = self.table.lock().0.lost(log, epoch, &error, sim::now());
-                report.into_iter().for_each(|report| self.plane.report(report));
+        for led in &led {
+            if led.alarm.lock().take_if(|at| *at <= sim::now()).is_some() {
+                let alarm = led.machine.lock().alarm(sim::now());
+                match alarm {
+                    Alarm::Again(at) => *led.alarm.lock() = Some(at),
+                    Alarm::StartRunner => self.run(led),
+                    Alarm::Off => {}
+                }
             }
         }
         millis(0..[10, 1000][pick(0..2)])
+    }
+
+    fn take_over(&self, place: Place) {
+        let (began, state, Place { log, epoch, .. }) = (sim::now(), self.table.lock().1.clone(), &place);
+        let claimant =
+            Claimant { name: self.plane.name().clone(), incarnation: self.plane.incarnation(), epoch: (*epoch).into() };
+        let claimed = Claimed::of(&self.world, &self.volume, &state, *log, &claimant, self.clock.now());
+        let lead = |writer| {
+            let client = Client::new(self.world.clone(), *log, self.clock.clone());
+            Arc::new(Led { client, epoch: *epoch, machine: Mutex::new(Machine::new(writer)), alarm: Mutex::default() })
+        };
+        let outcome = claimed.inspect_err(clients::not_damage).map(|claimed| (claimed.map(lead), Offset(0)));
+        let (unwanted, report) = self.table.lock().0.opened(place, outcome, sim::now() - began, sim::now());
+        relinquish(unwanted, &self.relinquished);
+        report.into_iter().for_each(|report| self.plane.report(report));
+    }
+
+    /// Takes the log's turns. Whenever one waits for the volume, the other server may queue more, or close the log.
+    fn run(&self, led: &Led) {
+        loop {
+            let next = led.machine.lock().next(sim::now());
+            let taken = match next {
+                Next::Turn(turn) => turn.take(&led.client),
+                Next::Rest(Some(at)) => return *led.alarm.lock() = Some(at),
+                Next::Rest(None) | Next::Closed => return,
+            };
+            let loss = led.machine.lock().finish(taken, sim::now());
+            led.client.hear_answers();
+            if let Some(error) = loss.inspect(clients::not_damage) {
+                let (_, report) = self.table.lock().0.lost(led.client.id, led.epoch, &error, sim::now());
+                report.into_iter().for_each(|report| self.plane.report(report));
+            }
+        }
+    }
+
+    fn next_to_close(&self) -> Option<Claimed> {
+        let mut relinquished = self.relinquished.lock();
+        let mut found = None;
+        relinquished.retain(|led| {
+            found.is_some()
+                || match led.machine.lock().take_to_close() {
+                    Writer::Idle(writer) => found.replace(writer).is_some(),
+                    Writer::Lent => true,
+                    Writer::Gone => false,
+                }
+        });
+        found
+    }
+}
+
+fn relinquish(handles: impl IntoIterator<Item = Handle>, to_close: &Mutex<Vec<Arc<Led>>>) {
+    for led in handles.into_iter().flatten() {
+        led.machine.lock().close();
+        to_close.lock().push(led);
     }
 }

@@ -6,20 +6,27 @@
 use std::collections::BTreeMap;
 use std::fs::{File, OpenOptions};
 use std::io;
+use std::iter::successors;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::mpsc::{SyncSender, TrySendError, sync_channel};
 
 use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit};
 
-/// Each use of a file takes the next one, so the lowest belongs to the file that has waited longest.
-type Turn = u64;
+/// How many files may wait for one device's closer. Past that the device is taken to be stuck, and keeps its files.
+const CLOSER_BACKLOG: usize = 16;
+
+type Device = u64;
+/// Each use of a file takes the next number, so the lowest belongs to the file that has waited longest.
+type Turn = (Device, u64);
 
 #[derive(Debug)]
 pub(super) struct Table {
     capacity: fn() -> usize,
-    open: Mutex<(BTreeMap<Turn, Arc<File>>, Turn)>,
+    open: Mutex<(BTreeMap<Turn, Arc<File>>, u64)>,
+    closers: Mutex<BTreeMap<Device, SyncSender<Arc<File>>>>,
 }
 
 pub(super) static PROCESS: Table =
@@ -27,25 +34,50 @@ pub(super) static PROCESS: Table =
 
 impl Table {
     const fn new(capacity: fn() -> usize) -> Self {
-        Self { capacity, open: Mutex::new((BTreeMap::new(), 0)) }
+        Self { capacity, open: Mutex::new((BTreeMap::new(), 0)), closers: Mutex::new(BTreeMap::new()) }
     }
 
     fn take(&self, turn: Turn) -> Option<Arc<File>> {
         self.open.lock().0.remove(&turn)
     }
 
-    fn put(&self, file: Arc<File>) -> Turn {
+    fn put(&self, device: Device, file: Arc<File>) -> Turn {
         let (files, last) = &mut *self.open.lock();
         *last += 1;
-        files.insert(*last, file);
-        *last
+        files.insert((device, *last), file);
+        (device, *last)
     }
 
-    fn make_room(&self) {
+    /// For a file on `device`. Closing can block on NFS, so a caller only ever closes a file of that same device.
+    fn make_room(&self, device: Device) {
         let (capacity, mut open) = ((self.capacity)(), self.open.lock());
-        let oldest = if open.0.len() >= capacity { open.0.pop_first() } else { None };
-        // Closing a file can block on NFS, so the lock goes first.
-        drop((open, oldest));
+        if open.0.len() < capacity {
+            return;
+        }
+        let oldest_from = |device| open.0.range((device, 0)..).next().map(|(turn, _)| *turn);
+        let mut oldest: Vec<_> =
+            successors(oldest_from(0), |(device, _)| oldest_from(device.checked_add(1)?)).collect();
+        oldest.sort_by_key(|(_, number)| *number);
+        for turn in oldest {
+            let Some(file) = open.0.remove(&turn) else { continue };
+            if turn.0 == device {
+                return drop((open, file));
+            }
+            let Err(kept) = self.close_elsewhere(turn.0, file) else { return };
+            open.0.insert(turn, kept);
+        }
+    }
+
+    /// It never blocks.
+    fn close_elsewhere(&self, device: Device, file: Arc<File>) -> Result<(), Arc<File>> {
+        let mut closers = self.closers.lock();
+        let closer = closers.entry(device).or_insert_with(|| {
+            let (closer, files) = sync_channel(CLOSER_BACKLOG);
+            // If it does not start, the channel refuses every file.
+            let _ = std::thread::Builder::new().name("closer".into()).spawn(|| files.into_iter().for_each(drop));
+            closer
+        });
+        closer.try_send(file).map_err(|(TrySendError::Full(file) | TrySendError::Disconnected(file))| file)
     }
 }
 
@@ -63,18 +95,19 @@ pub(super) struct Descriptor {
 
 impl Descriptor {
     pub(super) fn open(table: &'static Table, path: &Path, mut options: OpenOptions) -> io::Result<Self> {
-        table.make_room();
         let file = options.open(path)?;
-        let inode = file.metadata()?.ino();
+        let (device, inode) = file.metadata().map(|found| (found.dev(), found.ino()))?;
+        table.make_room(device);
         options.create(false).create_new(false);
-        let (turn, unsynced) = (Mutex::new(table.put(Arc::new(file))), Mutex::default());
+        let (turn, unsynced) = (Mutex::new(table.put(device, Arc::new(file))), Mutex::default());
         Ok(Self { table, path: path.to_owned(), reopening: options, inode, turn, unsynced })
     }
 
     pub(super) fn get(&self) -> io::Result<Arc<File>> {
         let mut turn = self.turn.lock();
-        let file = self.table.take(*turn).or_else(|| self.unsynced.lock().clone()).map_or_else(|| self.reopen(), Ok)?;
-        *turn = self.table.put(file.clone());
+        let file =
+            self.table.take(*turn).or_else(|| self.unsynced.lock().clone()).map_or_else(|| self.reopen(turn.0), Ok)?;
+        *turn = self.table.put(turn.0, file.clone());
         Ok(file)
     }
 
@@ -87,8 +120,8 @@ impl Descriptor {
         written.map_or_else(|| self.get(), Ok)?.sync_data()
     }
 
-    fn reopen(&self) -> io::Result<Arc<File>> {
-        self.table.make_room();
+    fn reopen(&self, device: Device) -> io::Result<Arc<File>> {
+        self.table.make_room(device);
         let file = self.reopening.open(&self.path)?;
         if file.metadata()?.ino() != self.inode {
             return Err(io::Error::new(io::ErrorKind::NotFound, "another file has taken its name"));
@@ -131,6 +164,20 @@ mod tests {
         assert!(unsynced.upgrade().is_none());
         drop(files);
         assert!(TABLE.open.lock().0.is_empty());
+    }
+
+    #[test]
+    fn a_device_whose_closes_are_stuck_keeps_its_files_and_holds_up_no_other() {
+        static TABLE: Table = Table::new(|| 3);
+        let open = |device| {
+            TABLE.make_room(device);
+            TABLE.put(device, Arc::new(tempfile::tempfile().unwrap()))
+        };
+        let (closer, never_closed) = sync_channel(1);
+        TABLE.closers.lock().insert(7, closer);
+        let turns = [7, 7, 8, 9, 9, 9].map(open);
+        assert_eq!(Vec::from_iter(TABLE.open.lock().0.keys().copied()), [turns[1], turns[4], turns[5]]);
+        assert_eq!(never_closed.try_iter().count(), 1);
     }
 
     #[test]

@@ -28,7 +28,7 @@ pub(crate) fn permit(cx: &Context, operation: Operation, group: &str) -> KafkaRe
 /// The group's slot, if the client may do this to the group and this broker leads it.
 pub(crate) async fn slot_of(cx: &Context, operation: Operation, group: &str) -> KafkaResult<Arc<Slot>> {
     permit(cx, operation, group)?;
-    cx.parts.node.leaders.slot(SlotId::of_group(group)).await.map_err(unserved)
+    cx.parts.groups.slot(SlotId::of_group(group)).await.map_err(unserved)
 }
 
 pub(crate) fn unserved(why: NotServed) -> ResponseError {
@@ -59,7 +59,7 @@ pub(crate) async fn own_slot(cx: &Context, group: &str) -> KafkaResult<Arc<Slot>
 /// Asks something whose answer may wait for the other members.
 pub(crate) async fn wait_for_members<T>(
     cx: &Context,
-    slot: &Slot,
+    slot: &Arc<Slot>,
     ask: impl FnOnce(&mut Coordinator, Reply<T>, Now),
 ) -> KafkaResult<T> {
     let (reply, replied) = oneshot::channel();

@@ -16,15 +16,19 @@ use uuid::Uuid;
 
 use crate::api::Context;
 use crate::api::errors::KafkaResult;
-use crate::partitions::leader::{Closed, Partition};
+use crate::leaders::Unavailable;
+use crate::partitions::Partition;
 use crate::security::{Operation, Resource};
 
 /// How long a request waits for this broker to apply a decision that its client has already heard of.
 const CATCH_UP: Duration = Duration::from_millis(250);
 
-impl From<Closed> for ResponseError {
-    fn from(_: Closed) -> Self {
-        Self::NotLeaderOrFollower
+impl From<Unavailable> for ResponseError {
+    fn from(why: Unavailable) -> Self {
+        match why {
+            Unavailable::Closed => Self::NotLeaderOrFollower,
+            Unavailable::Hung => Self::KafkaStorageError,
+        }
     }
 }
 
@@ -104,7 +108,7 @@ pub(crate) async fn leaders(
     // Otherwise a small request could ask for any amount of work.
     let once = |id| if mentions.get(&id) == Some(&1) { Ok(id) } else { Err(ResponseError::InvalidRequest) };
     let ids: Vec<_> = wanted.iter().filter_map(|(id, _)| id.and_then(once).ok()).collect();
-    let mut found = cx.parts.node.leaders.partitions(&ids).await.into_iter();
+    let mut found = cx.parts.partitions.find(&ids).await.into_iter();
     let lead = |(id, epoch): (KafkaResult<PartitionId>, i32)| {
         id.and_then(once)?;
         at_epoch(found.next().and_then(Result::ok).ok_or(ResponseError::NotLeaderOrFollower)?, epoch)

@@ -9,6 +9,7 @@ use kafka_protocol::messages::alter_replica_log_dirs_response::{
 };
 use kafka_protocol::messages::{AlterReplicaLogDirsRequest, AlterReplicaLogDirsResponse};
 use tenure_catalog::topics::TopicEdit;
+use tenure_journal::Layout;
 use tenure_journal::ids::{PartitionId, VolumeName};
 use tenure_journal::state::ClusterState;
 use tokio::time::Instant;
@@ -18,17 +19,19 @@ use crate::api::Context;
 use crate::api::common::catalog::call_catalog;
 use crate::api::common::target;
 use crate::api::errors::{KafkaResult, code};
-use crate::node::Node;
-use crate::partitions::volumes::{self, OWN_VOLUME, Route};
+use crate::partitions::Route;
 use crate::security::{Operation, Resource};
+use crate::volumes::Volumes;
 
 /// How long a request waits for the controller to journal its moves.
 const JOURNAL_WAIT: Duration = Duration::from_secs(15);
 
-fn volume_called(node: &Node, path_or_name: &str) -> KafkaResult<VolumeName> {
-    let found =
-        volumes::all(node).find(|(name, root)| *name == path_or_name || absolute(root) == Path::new(path_or_name));
-    found.and_then(|(name, _)| name.parse().ok()).ok_or(ResponseError::LogDirNotFound)
+fn volume_called(volumes: &Volumes, path_or_name: &str) -> KafkaResult<VolumeName> {
+    let found = volumes
+        .all()
+        .iter()
+        .find(|pool| pool.name() == path_or_name || absolute(pool.root()) == Path::new(path_or_name));
+    found.and_then(|pool| pool.name().parse().ok()).ok_or(ResponseError::LogDirNotFound)
 }
 
 fn is_bound_for(state: &ClusterState, id: PartitionId, volume: &VolumeName) -> bool {
@@ -71,17 +74,16 @@ async fn ask(
     if !cx.allows(Operation::Alter, Resource::Cluster) {
         return Err(ResponseError::ClusterAuthorizationFailed);
     }
-    let (state, to) = (cx.state(), volume_called(&cx.parts.node, path)?);
+    let (state, to) = (cx.state(), volume_called(&cx.parts.volumes, path)?);
     let topic = state.topic_named(topic).ok_or(ResponseError::UnknownTopicOrPartition)?;
     let id = target::partition_id(topic, index)?;
-    if to.as_str() == OWN_VOLUME && !topic.routes.contains_key(&id.index) {
+    if to.as_str() == Layout::OWN_VOLUME && !topic.routes.contains_key(&id.index) {
         return Ok((id, to));
     }
     if Instant::now() >= deadline {
         return Err(ResponseError::RequestTimedOut);
     }
-    let (node, volume) = (cx.parts.node.clone(), to.clone());
-    cx.parts.node.io(move || volumes::prepare(&node, volume.as_str())).await.map_err(|error| {
+    cx.parts.volumes.prepare(to.as_str(), state.clone()).await.map_err(|error| {
         // The answer has no room for a message.
         tracing::error!(%error, "refused a move");
         ResponseError::KafkaStorageError

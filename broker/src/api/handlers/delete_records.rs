@@ -7,12 +7,12 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::delete_records_request::DeleteRecordsPartition;
 use kafka_protocol::messages::delete_records_response::{DeleteRecordsPartitionResult, DeleteRecordsTopicResult};
 use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
-use tenure_journal::ids::{Offset, WallTime};
+use tenure_journal::ids::Offset;
 
 use crate::api::Context;
 use crate::api::common::target::{self, ANY_EPOCH, Named, signed};
 use crate::api::errors::{KafkaResult, code};
-use crate::partitions::leader::Partition;
+use crate::partitions::Partition;
 use crate::security::Operation;
 
 const HIGH_WATERMARK: i64 = -1;
@@ -23,8 +23,7 @@ pub(crate) async fn handle(cx: Context, request: DeleteRecordsRequest) -> Delete
         request.topics.iter().map(|topic| (Named::Name(&topic.name), topic.partitions.iter().map(at).collect()));
     let leaders = target::leaders(&cx, Operation::Delete, asked.collect()).await;
     let asked = request.topics.iter().flat_map(|topic| &topic.partitions);
-    let now = cx.parts.clock.now().wall;
-    let deletions: Vec<_> = asked.zip(leaders).map(|(asked, leader)| delete(leader, asked.offset, now)).collect();
+    let deletions: Vec<_> = asked.zip(leaders).map(|(asked, leader)| delete(leader, asked.offset)).collect();
     let mut answers = join_all(deletions).await.into_iter();
     let topics = request.topics.iter().map(|topic| {
         let partitions = topic.partitions.iter().zip(&mut answers).map(|(asked, answer)| {
@@ -39,18 +38,14 @@ pub(crate) async fn handle(cx: Context, request: DeleteRecordsRequest) -> Delete
 }
 
 /// Returns the log's new start.
-async fn delete(leader: KafkaResult<Arc<Partition>>, before: i64, now: WallTime) -> KafkaResult<Offset> {
+async fn delete(leader: KafkaResult<Arc<Partition>>, before: i64) -> KafkaResult<Offset> {
     let partition = leader?;
     let end = partition.checked_view().await?.offsets().end;
     let offset = if before == HIGH_WATERMARK { end } else { Offset(before.cast_unsigned()) };
     if offset > end {
         return Err(ResponseError::OffsetOutOfRange);
     }
-    let deleted = partition.with_log(move |log| {
-        log.delete_before(offset, now)?;
-        Ok(log.view().offsets().start)
-    });
-    deleted.await?.map_err(|error| {
+    partition.delete_before(offset).await?.map_err(|error| {
         partition.complain("cannot delete records", &error);
         ResponseError::KafkaStorageError
     })

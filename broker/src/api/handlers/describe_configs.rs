@@ -116,7 +116,7 @@ fn broker_entries(cx: &Context) -> Vec<Entry> {
         ("log.segment.bytes", topic_default("segment.bytes"), ValueType::Int),
         ("max.connections", text(api.max_connections), ValueType::Int),
         ("message.max.bytes", topic_default("max.message.bytes"), ValueType::Int),
-        ("node.membership.id", text(cx.parts.membership.id), ValueType::Int),
+        ("node.id", text(cx.parts.membership.id), ValueType::Int),
         ("num.partitions", text(api.default_partitions), ValueType::Int),
         ("socket.request.max.bytes", text(api.max_request_size.as_u64()), ValueType::Int),
     ];

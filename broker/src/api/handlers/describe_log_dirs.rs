@@ -11,35 +11,38 @@ use kafka_protocol::messages::describe_log_dirs_response::{
 use kafka_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse, TopicName};
 
 use crate::api::{Context, text};
-use crate::node::Node;
-use crate::partitions::leader::Partition;
-use crate::partitions::volumes;
+use crate::partitions::Partition;
 use crate::security::{Operation, Resource};
+use crate::volumes::{Pool, Space};
 
 pub(crate) async fn handle(cx: Context, request: DescribeLogDirsRequest) -> DescribeLogDirsResponse {
     if !cx.allows(Operation::Describe, Resource::Cluster) {
         return DescribeLogDirsResponse::default().with_error_code(ResponseError::ClusterAuthorizationFailed.code());
     }
-    let mut partitions = cx.parts.node.leaders.open_partitions();
+    let mut partitions = cx.parts.partitions.led();
     if let Some(topics) = &request.topics {
         let asked = topics.iter().flat_map(|topic| topic.partitions.iter().map(|index| (topic.topic.as_str(), *index)));
         let asked: BTreeSet<_> = asked.collect();
-        partitions.retain(|led| asked.contains(&(led.route.topic.as_str(), led.route.id.index.0.cast_signed())));
+        partitions.retain(|led| asked.contains(&(led.route().topic.as_str(), led.id().index.0.cast_signed())));
     }
-    let node = cx.parts.node.clone();
-    let describe_all =
-        move || volumes::all(&node).map(|(name, root)| describe_volume(&node, name, root, &partitions)).collect();
-    DescribeLogDirsResponse::default().with_results(cx.parts.node.io(describe_all).await)
+    let each: Vec<_> = cx.parts.volumes.all().iter().map(|pool| describe(&cx, pool, partitions.clone())).collect();
+    DescribeLogDirsResponse::default().with_results(futures::future::join_all(each).await)
 }
 
-fn describe_volume(node: &Node, name: &str, root: &Path, partitions: &[Arc<Partition>]) -> DescribeLogDirsResult {
-    let result = DescribeLogDirsResult::default().with_log_dir(text(absolute(root).display()));
-    let (true, Ok(space)) = (volumes::is_usable(node, name), rustix::fs::statvfs(root)) else {
-        return result.with_error_code(ResponseError::KafkaStorageError.code());
+async fn describe(cx: &Context, pool: &Arc<Pool>, partitions: Vec<Arc<Partition>>) -> DescribeLogDirsResult {
+    let name = pool.name().to_owned();
+    let described = match cx.parts.volumes.space(pool, cx.state()).await {
+        Some(space) => pool.run(move || describe_volume(&name, &space, &partitions)).await.ok(),
+        None => None,
     };
+    let unusable = || DescribeLogDirsResult::default().with_error_code(ResponseError::KafkaStorageError.code());
+    described.unwrap_or_else(unusable).with_log_dir(text(absolute(pool.root()).display()))
+}
+
+fn describe_volume(name: &str, space: &Space, partitions: &[Arc<Partition>]) -> DescribeLogDirsResult {
     let mut topics = BTreeMap::<_, Vec<_>>::new();
     for partition in partitions {
-        let (route, Ok(view)) = (&partition.route, partition.view()) else { continue };
+        let (route, Ok(view)) = (partition.route(), partition.view()) else { continue };
         let entry = DescribeLogDirsPartition::default().with_partition_index(route.id.index.0.cast_signed());
         if route.volume_name(view.hop()) == name {
             let size = view.kept_bytes().inspect_err(|error| partition.complain("cannot measure", error)).unwrap_or(0);
@@ -56,10 +59,10 @@ fn describe_volume(node: &Node, name: &str, root: &Path, partitions: &[Arc<Parti
     let topics = topics.into_iter().map(|(name, partitions)| {
         DescribeLogDirsTopic::default().with_name(TopicName(text(name))).with_partitions(partitions)
     });
-    result
+    DescribeLogDirsResult::default()
         .with_topics(topics.collect())
-        .with_total_bytes((space.f_blocks * space.f_frsize).cast_signed())
-        .with_usable_bytes((space.f_bavail * space.f_frsize).cast_signed())
+        .with_total_bytes(space.total_bytes.cast_signed())
+        .with_usable_bytes(space.usable_bytes.cast_signed())
 }
 
 pub(crate) fn absolute(root: &Path) -> PathBuf {

@@ -18,7 +18,7 @@ use tokio::time::Instant;
 use crate::api::Context;
 use crate::api::common::target::{self, Hints, Named, signed};
 use crate::api::errors::KafkaResult;
-use crate::partitions::leader::Partition;
+use crate::partitions::Partition;
 use crate::security::Operation;
 
 /// Kafka's default for `fetch.max.bytes` on a broker. One batch may exceed it.
@@ -129,9 +129,8 @@ async fn read(cx: &Context, sources: &mut [KafkaResult<Source>], max_bytes: usiz
             }
         }
     }
-    if wanted.is_empty() {
-        return true;
-    }
+    let Some(Ok(first)) = wanted.first().map(|(at, ..)| &sources[*at]) else { return true };
+    let pool = first.partition.pool().clone();
     let most = wanted.iter().map(|(_, view, offset, limit)| view.most_from(*offset).unwrap_or(*limit).min(*limit));
     let most_bytes = most.sum::<usize>().min(max_bytes);
     if !cx.reserve(most_bytes).await {
@@ -153,7 +152,11 @@ async fn read(cx: &Context, sources: &mut [KafkaResult<Source>], max_bytes: usiz
         };
         wanted.into_iter().map(read_one).collect::<Vec<(usize, Result<Vec<u8>, LogError>)>>()
     };
-    for (at, records) in cx.parts.node.io(read_each).await {
+    let Ok(read) = pool.run(read_each).await else {
+        sources.iter_mut().for_each(|source| *source = Err(ResponseError::KafkaStorageError));
+        return true;
+    };
+    for (at, records) in read {
         let Ok(source) = &mut sources[at] else { continue };
         match records {
             Ok(records) => source.records = records.into(),

@@ -26,7 +26,7 @@ async fn grant(cx: &Context, request: &InitProducerIdRequest) -> KafkaResult<i64
     {
         return Err(ResponseError::ClusterAuthorizationFailed);
     }
-    cx.parts.node.storage.producer_ids.take(&cx.parts.node).await.map_err(|error| {
+    cx.parts.partitions.producer_id().await.map_err(|error| {
         tracing::error!("cannot give out a producer id: {error}");
         ResponseError::CoordinatorLoadInProgress
     })

@@ -40,7 +40,7 @@ async fn own_groups(cx: &Context) -> KafkaResult<Vec<ListedGroup>> {
     };
     let (state, mut groups) = (cx.state(), Vec::new());
     for (id, _) in state.slots().filter(|(_, led)| led.leader == Some(cx.parts.membership.id)) {
-        let slot = cx.parts.node.leaders.slot(id).await.map_err(unserved)?;
+        let slot = cx.parts.groups.slot(id).await.map_err(unserved)?;
         groups.append(&mut slot.step(|coordinator, _| Ok(coordinator.groups().iter().map(list).collect()))?);
     }
     Ok(groups)

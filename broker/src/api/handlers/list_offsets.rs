@@ -13,7 +13,7 @@ use tenure_storage::batch::NO_TIMESTAMP;
 use crate::api::Context;
 use crate::api::common::target::{self, Named, signed};
 use crate::api::errors::{KafkaResult, code};
-use crate::partitions::leader::Partition;
+use crate::partitions::Partition;
 use crate::security::Operation;
 
 const LATEST: i64 = -1;
@@ -56,10 +56,11 @@ async fn look_up(
         LATEST_TIERED => Ok(None),
         MAX_TIMESTAMP.. => {
             let (view, _permit) = (view.clone(), cx.parts.decompressing.acquire().await);
-            cx.parts
-                .node
-                .io(move || if time == MAX_TIMESTAMP { view.latest() } else { view.first_since(WallTime(time)) })
+            partition
+                .pool()
+                .run(move || if time == MAX_TIMESTAMP { view.latest() } else { view.first_since(WallTime(time)) })
                 .await
+                .map_err(|_| ResponseError::KafkaStorageError)?
         }
         _ => return Err(ResponseError::UnsupportedVersion),
     };

@@ -12,7 +12,7 @@ use tenure_storage::partition::View;
 use crate::api::Context;
 use crate::api::common::target::{self, Named, signed};
 use crate::api::errors::{KafkaResult, code};
-use crate::partitions::leader::Partition;
+use crate::partitions::Partition;
 use crate::security::Operation;
 
 pub(crate) async fn handle(cx: Context, request: OffsetForLeaderEpochRequest) -> OffsetForLeaderEpochResponse {

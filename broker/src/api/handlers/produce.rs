@@ -20,7 +20,7 @@ use crate::api::common::target::{self, ANY_EPOCH, Hints, Named, signed};
 use crate::api::errors::KafkaResult;
 use crate::api::row::Respond;
 use crate::api::{Context, text};
-use crate::partitions::leader::{NotStored, Partition, policy};
+use crate::partitions::{NotStored, Partition, policy};
 use crate::security::Operation;
 
 /// Whatever a topic allows, a batch must fit in a frame beside others and a checkpoint.
@@ -50,7 +50,7 @@ impl From<BadBatch> for ProduceError {
 impl From<NotStored> for ProduceError {
     fn from(why: NotStored) -> Self {
         let error = match why {
-            NotStored::Closed(closed) => closed.into(),
+            NotStored::Unavailable(why) => why.into(),
             NotStored::OutOfTurn(OutOfTurn::Epoch { .. }) => ResponseError::InvalidProducerEpoch,
             NotStored::OutOfTurn(OutOfTurn::Sequence { .. }) => ResponseError::OutOfOrderSequenceNumber,
             // Every client retries this one.
@@ -136,7 +136,7 @@ async fn enqueue(
 }
 
 async fn check(cx: &Context, records: Bytes) -> Result<Batch, BadBatch> {
-    let limit = cx.parts.node.storage.config.max_decompressed_size.as_u64().min(i32::MAX as u64) as usize;
+    let limit = cx.parts.partitions.max_decompressed_bytes();
     if records.len() <= QUICK_CHECK_BYTES && Header::read(&records).is_none_or(|header| !header.is_compressed()) {
         return Batch::parse(&records, limit);
     }

@@ -72,6 +72,11 @@ impl SlotLog {
         self.writer.cut_off()
     }
 
+    /// The position of the next frame in the current segment.
+    pub fn end(&self) -> u64 {
+        self.writer.end()
+    }
+
     pub fn needs_mark(&self) -> bool {
         self.writer.needs_mark()
     }

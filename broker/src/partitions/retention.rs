@@ -1,0 +1,43 @@
+//! Deletes what topics no longer keep. Each volume has a round of its own, so that none waits for another.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use tenure_catalog::topics::config::{self, Settings};
+
+use super::{Partition, Partitions, policy};
+use crate::volumes::Pool;
+
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
+
+impl Partitions {
+    pub(super) async fn retain(&self) {
+        join_all(Vec::from_iter(self.volumes.all().iter().map(|pool| self.retain_on(pool)))).await;
+    }
+
+    async fn retain_on(&self, pool: &Arc<Pool>) {
+        loop {
+            tokio::time::sleep(self.config.retention_check_interval.max(SHORTEST_INTERVAL)).await;
+            for partition in self.led() {
+                if Arc::ptr_eq(partition.pool(), pool) {
+                    self.retain_in(&partition).await;
+                }
+            }
+        }
+    }
+
+    async fn retain_in(&self, partition: &Arc<Partition>) {
+        let now = self.clock.now().surely();
+        let in_force = self
+            .membership
+            .state()
+            .topic(partition.id().topic)
+            .filter(|topic| config::check(&topic.config).is_ok())
+            .map(|topic| policy(&Settings::in_force(topic, now)));
+        let Some(policy) = in_force else { return };
+        if let Ok(Err(error)) = partition.with_log(move |log| log.retain(&policy, now)).await {
+            partition.complain("cannot apply retention", &error);
+        }
+    }
+}

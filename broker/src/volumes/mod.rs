@@ -1,0 +1,220 @@
+//! The volumes that logs live on, each of which can hang or fill up alone. In reading order:
+//!
+//! - `pool` has one volume's threads, and refuses work while `calls` shows that the volume is hung.
+//! - `confined` keeps every call to a volume, and every close of one of its files, on those threads.
+//! - `floors` keeps producers from filling it.
+//! - This file finds a volume by its name, and makes sure of a second one before it is used.
+
+mod calls;
+mod confined;
+mod floors;
+mod pool;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::executor::block_on;
+use futures::future::join_all;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+use tenure_controller::Mounter;
+use tenure_controller::clock::Worker;
+use tenure_journal::ids::VolumeName;
+use tenure_journal::state::{ClusterState, Topic};
+use tenure_journal::volume::{RealVolume, Volume};
+use tenure_journal::{During, Layout, LogError};
+use tenure_storage::second::{self, SecondVolume};
+
+use confined::Confined;
+use floors::Floors;
+pub(crate) use pool::{Hung, Pool};
+
+pub(crate) struct Volumes {
+    /// The cluster's own comes first, and then those of `second_names`.
+    pools: Vec<Arc<Pool>>,
+    second_names: Vec<VolumeName>,
+    own: Arc<dyn Volume>,
+    layout: Layout,
+    pub floors: Floors,
+    hung: Family<[(&'static str, String); 1], Gauge>,
+}
+
+pub(crate) struct Space {
+    pub total_bytes: u64,
+    pub usable_bytes: u64,
+}
+
+impl Volumes {
+    /// Makes the folder of the cluster's own volume if need be, and does not touch the others.
+    pub(crate) fn open(
+        root: &Path,
+        second: &BTreeMap<VolumeName, PathBuf>,
+        floor_bytes: u64,
+    ) -> Result<Self, LogError> {
+        RealVolume::direct()
+            .create_folder(root)
+            .or_else(|error| if root.is_dir() { Ok(()) } else { Err(error) })
+            .during("create", root)?;
+        let others = second.iter().map(|(name, root)| (name.as_str(), root.as_path()));
+        let mut pools = Vec::new();
+        for (name, root) in [(Layout::OWN_VOLUME, root)].into_iter().chain(others) {
+            pools.push(Arc::new(Pool::new(pools.len(), name, root).during("make threads for", root)?));
+        }
+        let inner = Arc::new(RealVolume::at(root).during("open", root)?);
+        Ok(Self {
+            own: Arc::new(Confined { inner, pool: pools[0].clone() }),
+            pools,
+            second_names: second.keys().cloned().collect(),
+            layout: Layout::new(root),
+            floors: Floors::new(floor_bytes),
+            hung: Family::default(),
+        })
+    }
+
+    /// The cluster's own comes first.
+    pub(crate) fn all(&self) -> &[Arc<Pool>] {
+        &self.pools
+    }
+
+    pub(crate) fn own(&self) -> &Arc<Pool> {
+        &self.pools[0]
+    }
+
+    /// The files of the cluster's own volume, which needs no [`Self::mount`].
+    pub(crate) fn own_files(&self) -> (&Arc<dyn Volume>, &Layout) {
+        (&self.own, &self.layout)
+    }
+
+    /// Its place in [`Self::all`].
+    pub(crate) fn index_of(&self, name: &str) -> Result<usize, LogError> {
+        let unknown = || io::Error::other("[storage.volumes] in this broker's configuration does not name it");
+        self.pools
+            .iter()
+            .position(|pool| pool.name() == name)
+            .ok_or_else(unknown)
+            .during("find volume", Path::new(name))
+    }
+
+    pub(crate) fn register(&self, registry: &mut Registry) {
+        registry.register("volume_hung", "1 while the volume does not answer this broker", self.hung.clone());
+    }
+
+    /// Calls `on_hang` whenever a volume has been silent for `patience`, and has begun to refuse work.
+    pub(crate) fn watcher(self: Arc<Self>, patience: Duration, on_hang: impl Fn() + Send + 'static) -> Worker {
+        let step = move || {
+            for pool in &self.pools {
+                if pool.look() {
+                    on_hang();
+                }
+                self.hung.get_or_create(&[("volume", pool.name().to_owned())]).set(pool.is_hung().into());
+            }
+            patience / calls::LOOKS
+        };
+        Worker { name: "volumes", bell: Arc::default(), step: Box::new(step) }
+    }
+
+    /// It blocks, but for a second volume only until that is found to be hung.
+    pub(crate) fn mount(
+        self: &Arc<Self>,
+        name: &str,
+        state: Arc<ClusterState>,
+        purged: &[Arc<Topic>],
+    ) -> Result<(Arc<dyn Volume>, Layout), LogError> {
+        let (index, purged) = (self.index_of(name)?, purged.to_vec());
+        if index == 0 {
+            return Ok((self.own.clone(), self.layout.clone()));
+        }
+        let mount = move |volumes: &Self| volumes.second(index, &state)?.mount(&purged);
+        let (inner, layout) = block_on(self.examine(index, mount))?;
+        Ok((Arc::new(Confined { inner, pool: self.pools[index].clone() }), layout))
+    }
+
+    /// How the controller's purges find second volumes.
+    pub(crate) fn mounter(self: Arc<Self>) -> Mounter {
+        Box::new(move |name, state, purged| self.mount(name.as_str(), Arc::new(state.clone()), purged))
+    }
+
+    /// Makes sure of a volume that a partition is about to be sent to.
+    ///
+    /// Only the broker that takes the request marks a new volume, so one that is not shared is refused by all the others.
+    pub(crate) async fn prepare(self: &Arc<Self>, name: &str, state: Arc<ClusterState>) -> Result<(), LogError> {
+        let index = self.index_of(name)?;
+        if index == 0 {
+            return Ok(());
+        }
+        let prepare = move |volumes: &Self| {
+            let second = volumes.second(index, &state)?;
+            if second.is_new()? {
+                second.adopt("it is a new file system, and a partition is being sent there")?;
+            }
+            second.mount(&[]).map(drop)
+        };
+        self.examine(index, prepare).await
+    }
+
+    /// `None` unless a partition could be sent to the volume.
+    pub(crate) async fn space(self: &Arc<Self>, pool: &Arc<Pool>, state: Arc<ClusterState>) -> Option<Space> {
+        let index = pool.index;
+        let measure = move |volumes: &Self| {
+            let root = volumes.pools[index].root();
+            volumes.is_marked(index, &state)?;
+            rustix::fs::statvfs(root).map_err(io::Error::from).during("measure", root)
+        };
+        let found = self.examine(index, measure).await.ok()?;
+        Some(Space { total_bytes: found.f_blocks * found.f_frsize, usable_bytes: found.f_bavail * found.f_frsize })
+    }
+
+    /// Closes each volume to other users, and says which cannot be used.
+    pub(crate) async fn look_over(self: &Arc<Self>, state: Arc<ClusterState>) {
+        let each = self.pools.iter().map(async |pool| {
+            let (index, state) = (pool.index, state.clone());
+            let close = move |volumes: &Self| {
+                if volumes.is_marked(index, &state)? {
+                    second::close(volumes.pools[index].root());
+                }
+                Ok(())
+            };
+            if let Err(error) = self.examine(index, close).await {
+                let volume = pool.name();
+                tracing::warn!(volume, %error, "no partition can be moved to this volume, or served from it");
+            }
+        });
+        join_all(Vec::from_iter(each)).await;
+    }
+
+    /// Runs work that goes straight to a volume's mount point, and so counts as one call.
+    async fn examine<T: Send + 'static>(
+        self: &Arc<Self>,
+        index: usize,
+        work: impl FnOnce(&Self) -> Result<T, LogError> + Send + 'static,
+    ) -> Result<T, LogError> {
+        let volumes = self.clone();
+        let counted = move || {
+            let _call = volumes.pools[index].calls.begin();
+            work(&volumes)
+        };
+        self.pools[index].try_run(counted).await
+    }
+
+    fn second<'a>(&'a self, index: usize, state: &'a ClusterState) -> Result<SecondVolume<'a>, LogError> {
+        SecondVolume::at(self.pools[index].root(), &self.second_names[index - 1], &*self.own, &self.layout, state)
+    }
+
+    /// False for a new volume, which the first move to it will mark. An error for one that cannot be used.
+    fn is_marked(&self, index: usize, state: &ClusterState) -> Result<bool, LogError> {
+        if index == 0 {
+            return Ok(true);
+        }
+        match self.second(index, state)?.mount(&[]) {
+            Ok(_) => Ok(true),
+            Err(_) if self.second(index, state)?.is_new().unwrap_or(false) => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+}
