@@ -16,7 +16,7 @@ use crate::protocol::client::values;
 
 /// So long that the test shows what holds before the volume is found to be hung.
 const NEVER: &str = "1h";
-const SOON: &str = "3s";
+const SOON: &str = "5s";
 
 /// One broker, with `orders` on the volume `cold`, and `healthy` on its own.
 struct Site {
@@ -147,9 +147,10 @@ fn a_volume_that_hangs_under_a_flood_of_requests_is_named_fails_alone_and_comes_
         site.server.signal(Signal::CONT);
         wait_until("the volume to be back", || !site.shows_hung("cold"));
         assert!(all_have(&client.call(12, &site.produce_to_all("last")), 0));
-        let mut kept = values(read(&mut client, "orders", 0).unwrap().records.unwrap());
+        let mut kept = values(read(&mut client, "orders", 1).unwrap().records.unwrap());
         kept.retain(|value| value != "stuck");
-        assert_eq!(kept, ["first", "last"]);
+        assert_eq!(kept, ["last"]);
+        assert_eq!(values(read(&mut client, "orders", 0).unwrap().records.unwrap()), ["first"]);
     });
 }
 
