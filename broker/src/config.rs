@@ -9,7 +9,7 @@ use tenure_catalog::topics;
 use tenure_catalog::users::unquoted;
 use tenure_controller::Timeouts;
 
-use crate::start::StartError;
+use crate::error::StartError;
 use crate::{api, groups, partitions, security, size};
 
 #[derive(Clone, Debug, Default, Deserialize)]

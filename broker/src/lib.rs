@@ -1,26 +1,34 @@
 //! One broker: it follows the journal, opens what it is given, and speaks the Kafka protocol.
 //!
-//! This crate depends on `tenure-controller` and `tenure-journal`. It cannot name `kube`. In reading order:
+//! This crate depends on `tenure-journal`, `tenure-storage`, `tenure-catalog` and `tenure-controller`. It cannot name
+//! `kube`. Its modules are in layers, from the top down. Each imports only from layers below its own, and is handed
+//! what it uses when it is built.
 //!
-//! - `start` wires a `node` together from its `config` and what `resume` finds, and `stop` drains it.
-//! - `follower` tails the journal, and `leaders` opens and closes what each new state calls for.
-//! - `api` serves requests from `partitions` and `groups`, to those whom `security` admits.
-//! - `tripwires` keeps Metadata from naming a peer that has just crashed.
-//! - `vitals`, `metrics` and `http` say how it is doing.
+//! 1. The process. `start` checks its `config` and what `resume` and `upgrade` find, or gives an `error`. `serve` then
+//!    builds the parts and runs them, until `stop` has drained the broker. `http` says how it is doing.
+//! 2. `wire` accepts connections, and takes each request to its handler.
+//! 3. `api` has the table of Kafka's APIs, and every handler.
+//! 4. `partitions` and `groups` serve the two kinds of log, to those whom `security` admits. `follower` tails the
+//!    journal, and `tripwires` keeps Metadata from naming a peer that has just crashed.
+//! 5. `leaders` takes logs over and gives them up, and queues and writes for every kind.
+//! 6. `volumes` gives each volume threads of its own, so that it fails alone.
+//! 7. `membership` is who this broker is, and the cluster's newest state. `vitals`, `metrics`, `panics` and `size` are
+//!    as small, and anything may use them.
 
 mod api;
 mod config;
+mod error;
 mod follower;
 mod groups;
 mod http;
 mod leaders;
 mod membership;
 mod metrics;
-mod node;
 mod panics;
 mod partitions;
 mod resume;
 mod security;
+mod serve;
 #[cfg(test)]
 mod simulation;
 mod size;
@@ -33,4 +41,5 @@ mod volumes;
 mod wire;
 
 pub use config::Config;
-pub use start::{Options, StartError, run};
+pub use error::StartError;
+pub use start::{Options, run};

@@ -1,17 +1,8 @@
-//! The control plane's metrics. Gauges are read from the broker when they are scraped.
-
-use std::sync::atomic::AtomicU64;
+//! The registry of metrics, to which each part adds its own, and the journal's counters.
 
 use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
-use tenure_controller::message::Condition;
-use tenure_journal::decision::Health;
-use tenure_journal::state::Service;
-
-use crate::node::Node;
 
 /// What the follower has seen since this process started.
 #[derive(Clone, Debug, Default)]
@@ -39,67 +30,5 @@ impl Metrics {
             append_seconds.clone(),
         );
         Self { registry, counts, append_seconds }
-    }
-
-    pub(crate) fn render(&self, node: &Node) -> Result<String, std::fmt::Error> {
-        let (state, status, load) = (node.state(), node.plane.status(), node.leaders.load());
-        let head = state.head();
-        let health = |leader| state.brokers().get(&leader).map(|row| row.health);
-        let partitions = state.topics().flat_map(|topic| &topic.partitions);
-        let unserved = partitions
-            .filter(|led| led.service != Service::Opened || led.leader.and_then(health) == Some(Health::Dead));
-        let gauges = [
-            ("controller_epoch", "The epoch of the last decision applied", head.epoch.0.into()),
-            ("is_controller", "1 on the controller", status.is_controller.into()),
-            (
-                "healthy",
-                "0 while the broker is unhealthy",
-                (!matches!(status.condition, Condition::Unhealthy(_))).into(),
-            ),
-            ("journal_sequence", "The last decision applied", head.sequence.0),
-            (
-                "journal_lag",
-                "Decisions announced and not yet applied",
-                status.announced.0.saturating_sub(head.sequence.0),
-            ),
-            ("partitions_led", "Partitions assigned to this broker", load.partitions as u64),
-            (
-                "partitions_opening",
-                "Partitions assigned to this broker and not yet served",
-                load.partitions_opening as u64,
-            ),
-            ("partitions_unserved", "Partitions that the journal shows no broker serving", unserved.count() as u64),
-            (
-                "topics_held",
-                "Topics whose KafkaTopic is missing, until it returns or they are deleted",
-                state.held_topics().count() as u64,
-            ),
-            (
-                "brokers_dead",
-                "Brokers that the journal shows dead",
-                state.brokers().values().filter(|row| row.health == Health::Dead).count() as u64,
-            ),
-        ];
-        let mut now = Registry::with_prefix("tenure");
-        for (name, help, value) in gauges {
-            now.register(name, help, prometheus_client::metrics::gauge::ConstGauge::new(value as i64));
-        }
-        let stale = self.counts.rejected.get() + status.stale_commands;
-        now.register(
-            "stale_rejected",
-            "Decisions and commands rejected for their epoch",
-            prometheus_client::metrics::counter::ConstCounter::new(stale),
-        );
-        let phi = Family::<[(&str, String); 1], Gauge<f64, AtomicU64>>::default();
-        for (row, value) in status.phi.iter().filter_map(|(broker, value)| Some((state.brokers().get(broker)?, value)))
-        {
-            phi.get_or_create(&[("broker", row.name().to_string())]).set(*value);
-        }
-        now.register("broker_phi", "How surprising each broker's silence is, on the controller", phi);
-
-        let mut text = String::new();
-        prometheus_client::encoding::text::encode_registry(&mut text, &now)?;
-        prometheus_client::encoding::text::encode(&mut text, &self.registry)?;
-        Ok(text)
     }
 }

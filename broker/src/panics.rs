@@ -48,6 +48,15 @@ pub(crate) async fn contain<T>(work: impl Future<Output = T>) -> Result<T, Panic
     .await
 }
 
+/// Runs blocking work that touches no volume. A panic in it is the caller's.
+pub(crate) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(|| catch(work)).await {
+        Ok(done) => done.unwrap_or_else(|panicked| panicked.pass_on()),
+        // The runtime is shutting down, and is about to drop this task.
+        Err(_) => std::future::pending().await,
+    }
+}
+
 impl Panicked {
     /// Panics again, on the thread that was waiting for the work.
     pub(crate) fn pass_on(self) -> ! {

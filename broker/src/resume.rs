@@ -11,8 +11,8 @@ use tenure_journal::state::{ClusterState, Topic};
 use tenure_journal::volume::Volume;
 use tenure_journal::{Cursor, Entry, Layout, LogError, Tailer, fenced};
 
+use crate::error::StartError;
 use crate::follower;
-use crate::start::StartError;
 
 /// Reads the journal to its end. One that has lost its last segments looks whole, or new, and carrying on from it
 /// would serve every later topic as empty. So it is held against files that are only written after a decision.

@@ -9,33 +9,26 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tenure_catalog::embedded::FileCatalog;
 use tenure_controller::clock::SystemClock;
 use tenure_controller::heartbeat::{self, GrpcNetwork, Secret};
-use tenure_controller::landmark::WrongVolume;
 use tenure_controller::message::{Answer, Network};
 use tenure_controller::peers::NoPeers;
 use tenure_controller::steady::SteadyClock;
-use tenure_controller::{Exclusion, FileLease, Plane, Platform, Settings};
+use tenure_controller::{FileLease, Plane, Platform, Settings};
 use tenure_journal::decision::{Endpoint, Registration};
-use tenure_journal::ids::{BrokerName, FormatVersion, Incarnation, LogId, Sequence};
-use tenure_journal::state::ClusterState;
+use tenure_journal::ids::{BrokerName, FormatVersion, Incarnation};
 use tenure_journal::volume::Volume;
-use tenure_journal::{During, Layout, LogError};
-use tokio::runtime::{Builder, Runtime};
+use tenure_journal::{During, Layout};
+use tokio::runtime::Builder;
 
 use crate::config::Config;
-use crate::follower::{self, Follower};
-use crate::groups::Groups;
-use crate::leaders::{Leaders, Takeover};
+use crate::error::StartError;
 use crate::membership::Membership;
 use crate::metrics::Metrics;
-use crate::node::Node;
-use crate::partitions::Partitions;
 use crate::security::{self, Security};
-use crate::tripwires::Tripwires;
+use crate::serve::Joined;
 use crate::upgrade::Upgrade;
 use crate::vitals::Vitals;
 use crate::volumes::Volumes;
-use crate::wire::Wire;
-use crate::{api, http, panics, resume, stop};
+use crate::{panics, resume, stop};
 
 #[non_exhaustive]
 pub struct Options {
@@ -61,48 +54,6 @@ impl Options {
         let (advertise, control_advertise, config, platform) = Default::default();
         Self { name, data, listen, control_listen, http_listen, advertise, control_advertise, config, platform }
     }
-}
-
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum StartError {
-    #[error("cannot use the configuration in {}: {problem}", path.display())]
-    Config { path: PathBuf, problem: String },
-    #[error("{0}")]
-    Listeners(String),
-    #[error("cannot listen on {address} for {purpose}: {error}")]
-    Bind { purpose: String, address: String, error: io::Error },
-    #[error("{0} is not an address that others can dial; name this host with --advertise")]
-    Unadvertised(String),
-    #[error("cannot advertise {0:?}: give a host alone; for another port, set a listener's `advertise` in --config")]
-    NotAHost(String),
-    #[error("{0}\nNothing was changed. `tenure verify` shows the damage, and `tenure recover` is the way back.")]
-    Damaged(LogError),
-    #[error(
-        "{} has lost decisions: it holds {found}, and {} shows that there were more\n\
-         Nothing was changed. Put the journal's files back, or run `tenure recover` (an empty folder will do for it).",
-        journal.display(),
-        witness.display()
-    )]
-    Shortened { journal: PathBuf, found: Sequence, witness: PathBuf },
-    #[error(transparent)]
-    Volume(#[from] LogError),
-    #[error(transparent)]
-    WrongVolume(#[from] WrongVolume),
-    #[error(transparent)]
-    Excluded(Exclusion),
-    #[error(
-        "a broker of format 1 is running at {address}, and this release cannot run beside it\n\
-         Nothing was changed. This upgrade needs one stop: stop every broker, then start them all on the new release. \
-         On Kubernetes, scale the StatefulSet to 0, wait for its pods to go, and run `helm upgrade` again."
-    )]
-    OldBrokers { address: String },
-    #[error("{name} is already running on this volume, at {address}; give each broker its own --name")]
-    Twin { name: BrokerName, address: String },
-    #[error("{name} would have the same node id as {holder}; end its name with another number")]
-    NodeIdTaken { name: BrokerName, holder: BrokerName },
-    #[error("cannot start: {0}")]
-    System(#[from] io::Error),
 }
 
 fn join(host: &str, port: u16) -> String {
@@ -222,100 +173,28 @@ pub fn run(options: Options) -> Result<(), StartError> {
         plane.withdraw();
         return may_run.map(drop);
     }
-    let membership = Arc::new(Membership::new(registration, state.clone()));
-    let leaders = Arc::new(Leaders::new(membership.clone(), plane.clone().into()));
-    let partitions = Arc::new(Partitions::new(
-        config.storage.clone(),
-        membership.clone(),
-        leaders.clone(),
-        volumes.clone(),
-        clock.clone(),
-    ));
-    let groups = Arc::new(Groups {
-        config: config.groups,
-        membership: membership.clone(),
-        leaders: leaders.clone(),
-        volumes: volumes.clone(),
-        plane: plane.clone(),
-        clock: clock.clone(),
-    });
-    let shedding = leaders.clone();
-    volumes.clone().watcher(config.timeouts.volume_stall, move || shedding.shed()).spawn()?;
-    let node = Arc::new(Node {
-        membership: membership.clone(),
-        config: config.clone(),
-        plane: plane.clone(),
-        leaders: leaders.clone(),
-        stopping: Default::default(),
-    });
-    node.leaders.follow(state);
-    let tripwires = Tripwires::new(node.membership.clone(), config.timeouts.suspect);
-    let parts = api::Parts {
-        partitions: partitions.clone(),
-        groups: groups.clone(),
-        volumes: volumes.clone(),
-        membership: node.membership.clone(),
-        security: security.clone(),
-        tripwires: tripwires.clone(),
-        catalog: platform.catalog,
-        plane: plane.clone(),
+    let kafka: Vec<_> = registration.endpoints.iter().map(|endpoint| join(&endpoint.host, endpoint.port)).collect();
+    let (kafka, http) = (kafka.join(","), http_socket.local_addr()?);
+    tracing::info!(%name, kafka, control = registration.control_address, %http, data = %options.data.display(), "started");
+    let membership = Arc::new(Membership::new(registration, state));
+    let (catalog, kafka_sockets) = (platform.catalog, sockets);
+    Joined {
+        membership,
+        plane,
+        network,
+        tailer,
+        volumes,
+        security,
+        catalog,
         clock,
-        config: config.api.clone(),
-        memory: api::Memory::new(config.api.memory_in_flight.as_u64()),
-        decompressing: Default::default(),
-        false_starts: Default::default(),
-        catalog_calls: Default::default(),
-        auto_creating: Default::default(),
-    };
-    let wire = Wire::new(parts, node.stopping.clone(), &mut metrics.registry);
-
-    let requests = Builder::new_multi_thread().thread_name("requests").enable_all().build()?;
-    requests.spawn(vitals.clone().tick());
-    requests.block_on(security.load());
-    let followed = node.clone();
-    let on_state = Box::new(move |state: Arc<ClusterState>| {
-        // Metadata must never name this broker for a partition that it would deny having.
-        followed.leaders.follow(state.clone());
-        followed.membership.publish(state);
-    });
-    let on_read = Box::new(move |outcome| vitals.journal_read(outcome));
-    Follower { tailer, plane: plane.clone(), counts: metrics.counts.clone(), on_state, on_read }
-        .into_worker(config.timeouts.poll)
-        .spawn()?;
-    let _notifications = follower::notify(&layout.journal(), plane.follower_bell())
-        .inspect_err(|error| tracing::info!(%error, "no file notifications; pushes and polling will do"));
-    plane.workers(&network).into_iter().try_for_each(|worker| worker.spawn())?;
-
-    let (kafka, http) = (&node.membership.registration.endpoints, http_socket.local_addr()?);
-    let kafka = kafka.iter().map(|endpoint| join(&endpoint.host, endpoint.port)).collect::<Vec<_>>().join(",");
-    tracing::info!(%name, kafka, control = node.membership.registration.control_address, %http, data = %options.data.display(), "started");
-    let upkeep = partitions.clone().upkeep();
-    let open = move |takeover: &Takeover| match takeover.log {
-        LogId::Partition(id) => partitions.open(id, takeover),
-        LogId::Slot(id) => groups.open(id, takeover),
-    };
-    let takeovers = leaders.clone().take_over(volumes.own().clone(), config.timeouts.heartbeat, open);
-    requests.spawn(node.stopping.clone().run_until_cancelled_owned(takeovers));
-    requests.spawn(node.stopping.clone().run_until_cancelled_owned(upkeep));
-    requests.spawn(tripwires.run());
-    requests.spawn(security.run());
-    let mut serving = requests.spawn(wire.serve(sockets));
-    let outcome = control.block_on(async {
-        http_socket.set_nonblocking(true)?;
-        tokio::spawn(http::serve(tokio::net::TcpListener::from_std(http_socket)?, node.clone(), metrics));
-        tokio::select! {
-            stopped = stop::wait(&node, signals) => stopped?,
-            failed = &mut serving => return Ok(failed.map_err(io::Error::other)??),
-        }
-        // Every acknowledged write is already synced, so all that is left is to answer what is in flight.
-        node.stopping.cancel();
-        let _ = tokio::time::timeout(config.timeouts.volume_stall, serving).await;
-        let _ = tokio::time::timeout(config.timeouts.volume_stall, node.leaders.close_all()).await;
-        Ok(())
-    });
-    // A thread that is stuck on the volume must not keep the process from ending.
-    [requests, control].into_iter().for_each(Runtime::shutdown_background);
-    outcome
+        vitals,
+        metrics,
+        kafka_sockets,
+        http_socket,
+        control,
+        signals,
+    }
+    .serve(config)
 }
 
 fn embedded(volume: &Arc<dyn Volume>, layout: &Layout, config: &Config) -> Platform {

@@ -1,13 +1,15 @@
 //! Waits for a reason to stop, and hands everything over first.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use tenure_controller::{Plane, Standing, Status};
+use tenure_controller::{Plane, Standing, Status, Timeouts};
 use tenure_journal::decision::Health;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::node::Node;
-use crate::start::StartError;
+use crate::error::StartError;
+use crate::leaders::Leaders;
+use crate::membership::Membership;
 
 const LOOK: Duration = Duration::from_millis(5);
 /// Clients that ask in this time are told the new leaders, which is quicker for them than finding the door shut.
@@ -38,57 +40,73 @@ pub(crate) async fn admitted(plane: &Plane, signals: &mut Signals) -> Result<boo
     }
 }
 
-pub(crate) async fn wait(node: &Node, mut signals: Signals) -> Result<(), StartError> {
-    let ousted = async {
-        loop {
-            match node.plane.status() {
-                Status { standing: Standing::Excluded(why), .. } => return StartError::Excluded(why),
-                Status { twin: Some(address), .. } => {
-                    return StartError::Twin { name: node.membership.name.clone(), address };
+/// What a broker that has been let in needs in order to leave.
+pub(crate) struct Departure {
+    pub membership: Arc<Membership>,
+    pub plane: Arc<Plane>,
+    pub leaders: Arc<Leaders>,
+    pub timeouts: Timeouts,
+}
+
+impl Departure {
+    /// Returns once the broker has drained, or at once if it is ousted.
+    pub(crate) async fn wait(&self, mut signals: Signals) -> Result<(), StartError> {
+        let ousted = async {
+            loop {
+                match self.plane.status() {
+                    Status { standing: Standing::Excluded(why), .. } => return StartError::Excluded(why),
+                    Status { twin: Some(address), .. } => {
+                        return StartError::Twin { name: self.membership.name.clone(), address };
+                    }
+                    _ => tokio::time::sleep(self.timeouts.heartbeat / 2).await,
                 }
-                _ => tokio::time::sleep(node.config.timeouts.heartbeat / 2).await,
             }
+        };
+        tokio::select! {
+            error = ousted => return Err(error),
+            () = signals.next() => tracing::info!("draining"),
         }
-    };
-    tokio::select! {
-        error = ousted => return Err(error),
-        () = signals.next() => tracing::info!("draining"),
+        tokio::select! {
+            () = signals.next() => tracing::warn!("signalled again, so stopping before the drain is over"),
+            drained = tokio::time::timeout(self.timeouts.drain, self.drain()) => match drained {
+                Ok(()) => tracing::info!("drained"),
+                Err(_) => tracing::warn!(partitions = self.leaders.load().partitions, "the drain's deadline has passed"),
+            },
+        }
+        Ok(())
     }
-    tokio::select! {
-        () = signals.next() => tracing::warn!("signalled again, so stopping before the drain is over"),
-        drained = tokio::time::timeout(node.config.timeouts.drain, drain(node)) => match drained {
-            Ok(()) => tracing::info!("drained"),
-            Err(_) => tracing::warn!(partitions = node.leaders.load().partitions, "the drain's deadline has passed"),
-        },
+
+    async fn drain(&self) {
+        let heartbeat = self.timeouts.heartbeat;
+        let has_heir = || {
+            self.membership
+                .state()
+                .brokers()
+                .iter()
+                .any(|(id, row)| *id != self.membership.id && row.health == Health::Alive)
+        };
+        let has_handed_over = || {
+            let (state, load) = (self.membership.state(), self.leaders.load());
+            load.partitions + load.slots == 0
+                && state.brokers().get(&self.membership.id).is_none_or(|row| row.health != Health::Alive)
+        };
+        self.plane.drain();
+        until(|| {
+            let status = self.plane.status();
+            // A Lease that stays vacant means that every other broker is stopping too.
+            !status.is_controller && (has_handed_over() || !has_heir() || status.vacant_for > heartbeat)
+        })
+        .await;
+        // The store may be unreachable, and the Lease then expires by itself.
+        let _ = tokio::time::timeout(heartbeat, until(|| !self.plane.status().has_duties)).await;
+        if has_heir() {
+            tokio::time::sleep(LINGER).await;
+        }
     }
-    Ok(())
 }
 
 async fn until(holds: impl Fn() -> bool) {
     while !holds() {
         tokio::time::sleep(LOOK).await;
-    }
-}
-
-async fn drain(node: &Node) {
-    let heartbeat = node.config.timeouts.heartbeat;
-    let has_heir =
-        || node.state().brokers().iter().any(|(id, row)| *id != node.membership.id && row.health == Health::Alive);
-    let has_handed_over = || {
-        let (state, load) = (node.state(), node.leaders.load());
-        load.partitions + load.slots == 0
-            && state.brokers().get(&node.membership.id).is_none_or(|row| row.health != Health::Alive)
-    };
-    node.plane.drain();
-    until(|| {
-        let status = node.plane.status();
-        // A Lease that stays vacant means that every other broker is stopping too.
-        !status.is_controller && (has_handed_over() || !has_heir() || status.vacant_for > heartbeat)
-    })
-    .await;
-    // The store may be unreachable, and the Lease then expires by itself.
-    let _ = tokio::time::timeout(heartbeat, until(|| !node.plane.status().has_duties)).await;
-    if has_heir() {
-        tokio::time::sleep(LINGER).await;
     }
 }

@@ -12,7 +12,7 @@ use tenure_journal::state::ClusterState;
 use tenure_journal::volume::Volume;
 use tokio::runtime::Runtime;
 
-use crate::start::StartError;
+use crate::error::StartError;
 
 const LOOK: Duration = Duration::from_millis(100);
 /// How long a vacant Lease must stay so, to show that the brokers that answer are another cluster's.

@@ -15,20 +15,20 @@ use crate::harness::{Process, Signal, inside, isolation, run, tool, wait_until};
 use crate::protocol::client::values;
 
 /// So long that the test shows what holds before the volume is found to be hung.
-const NEVER: &str = "1h";
-const SOON: &str = "5s";
+pub(super) const NEVER: &str = "1h";
+pub(super) const SOON: &str = "5s";
 
 /// One broker, with `orders` on the volume `cold`, and `healthy` on its own.
-struct Site {
+pub(super) struct Site {
     /// It goes first, which frees whatever is stuck on it.
-    server: Process,
-    cluster: Cluster,
-    point: PathBuf,
+    pub(super) server: Process,
+    pub(super) cluster: Cluster,
+    pub(super) point: PathBuf,
     partitions: i32,
 }
 
 impl Site {
-    fn new(partitions: i32, volume_stall: &str) -> Self {
+    pub(super) fn new(partitions: i32, volume_stall: &str) -> Self {
         let cluster = Cluster::new(1);
         let [disk, point] = ["disk", "cold"].map(|name| cluster.scratch().join(name));
         [&disk, &point].into_iter().for_each(|folder| fs::create_dir(folder).unwrap());
@@ -36,6 +36,7 @@ impl Site {
         wait_until("the mount", || run(tool("mountpoint").arg(&point)).code == Some(0));
         let config = format!(
             "[timeouts]\nvolume_stall = '{volume_stall}'\n[topics]\npurge_delay = '0s'\n\
+             [api]\nmemory_in_flight = '32 MiB'\n\
              [storage]\nretention_check_interval = '100ms'\n[storage.volumes]\ncold = {point:?}"
         );
         let site = Self { server, cluster: cluster.with_config(&config).started(), point, partitions };
@@ -49,7 +50,7 @@ impl Site {
         site
     }
 
-    fn client(&self) -> Client {
+    pub(super) fn client(&self) -> Client {
         Client::connect(self.cluster[0].address())
     }
 

@@ -1,5 +1,6 @@
 //! Partitions: what is stored, what is refused, what is deleted, and what survives a takeover or a move.
 
+mod bystanders;
 mod ends;
 mod hung;
 mod mounts;

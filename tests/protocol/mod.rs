@@ -4,6 +4,7 @@ mod admin;
 pub(crate) mod client;
 mod connections;
 mod limits;
+mod memory;
 mod tour;
 mod versions;
 
@@ -31,7 +32,7 @@ fn metadata_of(topics: &[&str]) -> MetadataRequest {
 }
 
 /// The value of one series of `/metrics`, or 0 before its first sample.
-fn metric(broker: &Broker, series: &str) -> u64 {
+pub(crate) fn metric(broker: &Broker, series: &str) -> u64 {
     let (_, page) = broker.get("/metrics").expect("a broker that serves its metrics");
     let value = page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
     value.map_or(0, |value| value.parse().expect("a whole number"))

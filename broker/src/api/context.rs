@@ -2,21 +2,16 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use kafka_protocol::protocol::StrBytes;
-use parking_lot::Mutex;
 use tenure_journal::ids::NodeId;
 use tenure_journal::state::ClusterState;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::row::Requirement;
-use super::{Parts, Reservation, SMALL_BYTES, text};
+use super::{Parts, SMALL_BYTES, text};
 use crate::security::{Operation, Resource, Session};
-
-/// How long an answer waits for memory before it goes without.
-const RESERVE_WAIT: Duration = Duration::from_secs(5);
 
 /// The other end of a connection.
 pub(crate) struct Client {
@@ -34,8 +29,6 @@ pub(crate) struct Context {
     pub(crate) client: Arc<Client>,
     pub(crate) rule: Requirement,
     pub(crate) request_bytes: usize,
-    /// The memory of the answer, held until the client has received it.
-    pub(crate) answer: Arc<Mutex<Reservation>>,
 }
 
 impl Context {
@@ -89,29 +82,9 @@ impl Context {
     /// Resolves when a handler should stop waiting and answer: the client has hung up, the broker is stopping, or the
     /// request holds memory that others need.
     pub(crate) async fn cancelled(&self) {
-        let has_reserved = self.answer.lock().bytes() > 0;
         tokio::select! {
             () = self.client.leaving.cancelled() => {}
-            () = self.parts.memory.until_full(), if has_reserved => {}
             () = self.parts.memory.until_hoarded(), if self.request_bytes > SMALL_BYTES => {}
         }
-    }
-
-    /// Reserves memory for `bytes` more of the answer. If there is none, the handler answers with what it has.
-    pub(crate) async fn reserve(&self, bytes: usize) -> bool {
-        let granted = async {
-            loop {
-                {
-                    let mut answer = self.answer.lock();
-                    let granted = answer.try_grow(bytes);
-                    // Handlers that waited while they held memory could wait for each other.
-                    if granted || answer.bytes() > 0 {
-                        return granted;
-                    }
-                }
-                self.parts.memory.until_room().await;
-            }
-        };
-        tokio::time::timeout(RESERVE_WAIT, granted).await.unwrap_or(false)
     }
 }

@@ -10,7 +10,11 @@ use kafka_protocol::protocol::Encodable;
 use super::Unanswered;
 
 /// An encoded response, in pieces.
-pub(crate) struct Encoded(VecDeque<Bytes>);
+pub(crate) struct Encoded {
+    pieces: VecDeque<Bytes>,
+    /// Of all but the runs of records, which hold their own reservations.
+    unreserved_bytes: usize,
+}
 
 impl Encoded {
     pub(crate) fn new<R: Encodable + 'static>(mut response: R, version: i16) -> Result<Self, Unanswered> {
@@ -19,16 +23,20 @@ impl Encoded {
         response.encode(&mut encoded, version).map_err(|why| Unanswered::Unencodable(why.to_string()))?;
         match records {
             Some((placeholder, records)) => splice_records(encoded.into(), &placeholder, records, version),
-            None => Ok(Self([encoded.into()].into())),
+            None => Ok(Self { unreserved_bytes: encoded.len(), pieces: [encoded.into()].into() }),
         }
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.0.iter().map(Bytes::len).sum()
+        self.pieces.iter().map(Bytes::len).sum()
+    }
+
+    pub(crate) fn unreserved_bytes(&self) -> usize {
+        self.unreserved_bytes
     }
 
     pub(crate) fn into_pieces(self) -> VecDeque<Bytes> {
-        self.0
+        self.pieces
     }
 }
 
@@ -62,7 +70,7 @@ fn splice_records(
         varint
     };
     let field = [&length_prefix(placeholder.len()), placeholder].concat();
-    let mut pieces = VecDeque::new();
+    let (mut pieces, unreserved_bytes) = (VecDeque::new(), encoded.len());
     for run in records {
         let at =
             memchr::memmem::find(&encoded, &field).ok_or_else(|| Unanswered::Unencodable("lost records".into()))?;
@@ -70,7 +78,7 @@ fn splice_records(
         encoded = encoded.slice(at + field.len()..);
     }
     pieces.push_back(encoded);
-    Ok(Encoded(pieces))
+    Ok(Encoded { pieces, unreserved_bytes })
 }
 
 #[cfg(test)]
@@ -88,7 +96,7 @@ mod tests {
         for version in 4..=18 {
             let mut copied = Vec::new();
             response.encode(&mut copied, version).unwrap();
-            let Encoded(mut pieces) = Encoded::new(response.clone(), version).unwrap();
+            let mut pieces = Encoded::new(response.clone(), version).unwrap().into_pieces();
             assert!(pieces.iter().any(|piece| piece.as_ptr() == runs[5].as_ptr()));
             assert!(pieces.make_contiguous().concat() == copied, "version {version}");
         }

@@ -1,15 +1,20 @@
 //! The memory that requests and answers may hold between them.
 //!
-//! A reservation is granted whole while any memory is left, so one that is larger than the limit cannot wait for ever.
+//! It counts as full somewhat before its limit, and grants nothing from then on. What it granted last then still fits,
+//! unless that is a single huge request or batch, which could otherwise wait for ever.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use prometheus_client::metrics::gauge::Gauge;
-use tokio::sync::watch;
+use tokio::sync::Notify;
 
 /// A frame of up to this size never waits for memory, so heartbeats and commits pass while the broker is full.
 pub(crate) const SMALL_BYTES: usize = 64 << 10;
+
+/// Room for the largest Fetch. A small limit keeps a quarter instead.
+const HEADROOM_BYTES: i64 = 64 << 20;
 
 /// While memory is full, a transfer that has held some for this long loses its connection.
 const SLOW: Duration = Duration::from_secs(2);
@@ -18,26 +23,28 @@ const SLOW: Duration = Duration::from_secs(2);
 pub(crate) struct Memory(Arc<Account>);
 
 struct Account {
-    limit: u64,
-    /// Receivers are woken only when it crosses the limit.
-    used: watch::Sender<u64>,
-    gauge: Gauge,
+    limit: i64,
+    full_at: i64,
+    used: Gauge,
+    /// Told when `used` passes `full_at`, either way.
+    crossed: Notify,
 }
 
 /// Memory that is given back on drop.
 pub(crate) struct Reservation {
     memory: Memory,
-    bytes: u64,
+    bytes: usize,
 }
 
 impl Memory {
     pub(crate) fn new(limit: u64) -> Self {
-        let gauge = Gauge::default();
-        Self(Arc::new(Account { limit: limit.max(1), used: watch::Sender::new(0), gauge }))
+        let limit = i64::try_from(limit).unwrap_or(i64::MAX).max(1);
+        let full_at = limit - HEADROOM_BYTES.min(limit / 4);
+        Self(Arc::new(Account { limit, full_at, used: Gauge::default(), crossed: Notify::new() }))
     }
 
     pub(crate) fn gauge(&self) -> Gauge {
-        self.0.gauge.clone()
+        self.0.used.clone()
     }
 
     pub(crate) fn reservation(&self) -> Reservation {
@@ -45,16 +52,20 @@ impl Memory {
     }
 
     pub(crate) fn is_full(&self) -> bool {
-        *self.0.used.borrow() >= self.0.limit
+        self.0.used.inner().load(SeqCst) >= self.0.full_at
+    }
+
+    /// Whether even the headroom is gone.
+    pub(crate) fn is_exhausted(&self) -> bool {
+        self.0.used.inner().load(SeqCst) >= self.0.limit
     }
 
     pub(crate) async fn until_full(&self) {
-        // The sender lives as long as `self`, so neither wait can fail.
-        let _ = self.0.used.subscribe().wait_for(|used| *used >= self.0.limit).await;
+        self.until(|| self.is_full()).await;
     }
 
     pub(crate) async fn until_room(&self) {
-        let _ = self.0.used.subscribe().wait_for(|used| *used < self.0.limit).await;
+        self.until(|| !self.is_full()).await;
     }
 
     /// Resolves when whoever has held memory since the call must give it up.
@@ -63,35 +74,51 @@ impl Memory {
         self.until_full().await;
     }
 
-    fn change(&self, change: impl FnOnce(u64) -> u64) {
-        self.0.used.send_if_modified(|used| {
-            let was_full = *used >= self.0.limit;
-            *used = change(*used);
-            self.0.gauge.set(*used as i64);
-            was_full != (*used >= self.0.limit)
-        });
+    async fn until(&self, holds: impl Fn() -> bool) {
+        loop {
+            let crossed = self.0.crossed.notified();
+            if holds() {
+                return;
+            }
+            crossed.await;
+        }
+    }
+
+    /// Adds what `amount` makes of the memory in use, if anything, and returns it.
+    fn add(&self, amount: impl Fn(i64) -> Option<i64>) -> Option<i64> {
+        let Account { used, full_at, crossed, .. } = &*self.0;
+        let before = used.inner().fetch_update(SeqCst, SeqCst, |used| Some(used + amount(used)?)).ok()?;
+        let added = amount(before)?;
+        if (before >= *full_at) != (before + added >= *full_at) {
+            crossed.notify_waiters();
+        }
+        Some(added)
     }
 }
 
 impl Reservation {
     pub(crate) fn bytes(&self) -> usize {
-        self.bytes as usize
+        self.bytes
     }
 
-    /// Adds to the reservation, unless memory is full.
+    /// Adds all of `bytes`, unless memory is full.
     pub(crate) fn try_grow(&mut self, bytes: usize) -> bool {
-        let (limit, mut granted) = (self.memory.0.limit, false);
-        self.memory.change(|used| {
-            granted = used < limit;
-            if granted { used + bytes as u64 } else { used }
-        });
-        if granted {
-            self.bytes += bytes as u64;
-        }
-        granted
+        self.grow_unless_full(|_| bytes as i64).is_some()
     }
 
-    /// Adds to the reservation, once there is room.
+    /// Adds as much of `bytes` as is under the limit, unless memory is full. Returns how much.
+    pub(crate) fn try_grow_up_to(&mut self, bytes: usize) -> Option<usize> {
+        self.grow_unless_full(|left| left.min(bytes as i64))
+    }
+
+    fn grow_unless_full(&mut self, amount: impl Fn(i64) -> i64) -> Option<usize> {
+        let Account { limit, full_at, .. } = *self.memory.0;
+        let added = self.memory.add(|used| (used < full_at).then(|| amount(limit - used)))? as usize;
+        self.bytes += added;
+        Some(added)
+    }
+
+    /// Adds all of `bytes`, once there is room.
     pub(crate) async fn grow(&mut self, bytes: usize) {
         while !self.try_grow(bytes) {
             self.memory.until_room().await;
@@ -100,9 +127,9 @@ impl Reservation {
 
     /// Records what is held, whether or not there is room for it.
     pub(crate) fn set(&mut self, bytes: usize) {
-        let before = std::mem::replace(&mut self.bytes, bytes as u64);
-        if before != self.bytes {
-            self.memory.change(|used| used - before + bytes as u64);
+        let before = std::mem::replace(&mut self.bytes, bytes);
+        if before != bytes {
+            self.memory.add(|_| Some(bytes as i64 - before as i64));
         }
     }
 }
@@ -131,5 +158,14 @@ mod tests {
         drop(first);
         assert!(waiting.now_or_never().is_some());
         assert_eq!(gauge.get(), 10);
+    }
+
+    #[test]
+    fn what_can_make_do_with_less_is_never_granted_past_the_limit() {
+        let memory = Memory::new(100);
+        let mut held = memory.reservation();
+        assert_eq!([60; 3].map(|bytes| held.try_grow_up_to(bytes)), [Some(60), Some(40), None]);
+        held.set(80);
+        assert!(memory.is_full() && !memory.is_exhausted(), "the last quarter is headroom");
     }
 }

@@ -19,6 +19,7 @@ mod table;
 
 use kafka_protocol::protocol::StrBytes;
 
+pub(crate) use common::lanes::Lanes;
 pub(crate) use config::Config;
 pub(crate) use context::{Client, Context};
 pub(crate) use encoded::Encoded;

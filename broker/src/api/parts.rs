@@ -10,7 +10,7 @@ use super::common::auto_create::AutoCreating;
 use super::common::catalog::CatalogCalls;
 use super::common::decompressing::Decompressing;
 use super::common::false_starts::FalseStarts;
-use super::{Config, Memory};
+use super::{Config, Lanes, Memory};
 use crate::groups::Groups;
 use crate::membership::Membership;
 use crate::partitions::Partitions;
@@ -32,6 +32,7 @@ pub(crate) struct Parts {
     // The rest belong to the handlers.
     pub config: Config,
     pub memory: Memory,
+    pub lanes: Lanes,
     pub decompressing: Decompressing,
     pub false_starts: FalseStarts,
     pub catalog_calls: CatalogCalls,

@@ -23,6 +23,7 @@ use super::renewal::lifetime_ms;
 use super::session::{Proof, Token};
 use super::tls::Bearer;
 use super::{Listener, Security, Session};
+use crate::panics;
 
 /// Room for the largest tokens that issuers make.
 pub(super) const MAX_FRAME_BYTES: usize = 64 << 10;
@@ -184,8 +185,8 @@ impl Sasl<'_> {
             Mechanism::Plain => {
                 let passwords = passwords()?;
                 let _turn = DERIVING.acquire().await;
-                let checked = tokio::task::spawn_blocking(move || passwords.plain(&first)).await;
-                Ok((by_password(checked.map_err(|error| error.to_string())??), String::new()))
+                let checked = panics::off_thread(move || passwords.plain(&first)).await;
+                Ok((by_password(checked?), String::new()))
             }
             Mechanism::OauthBearer => {
                 let issuer = listener.issuer.as_ref().ok_or("the listener has no issuer")?;

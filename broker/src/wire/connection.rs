@@ -12,7 +12,6 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use kafka_protocol::messages::ApiKey;
-use parking_lot::Mutex;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
@@ -43,7 +42,6 @@ struct InFlight<'a> {
     arrived: Instant,
     completion: Completion,
     request_memory: Reservation,
-    answer_memory: Arc<Mutex<Reservation>>,
     _turn: SemaphorePermit<'a>,
 }
 
@@ -71,7 +69,7 @@ pub(super) async fn serve(wire: Arc<Wire>, listener: Arc<Listener>, stream: TcpS
         never = connection.hang_up_when_ended(&writer) => match never {},
     };
     if let Err(disconnect) = written.and(read) {
-        disconnect.record(&connection.wire, address);
+        disconnect.record(&connection.wire.metrics, address);
         if !matches!(disconnect, Disconnect::SessionEnded { .. }) {
             return;
         }
@@ -170,10 +168,8 @@ impl Connection {
         if let Some(ending) = session.ending().or(has_expired.then_some(SessionEnd::Expired)) {
             return Err(self.session_ended(ending));
         }
-        let answer_memory = Arc::new(Mutex::new(self.wire.parts.memory.reservation()));
-        let completion =
-            dispatch::start(&self.wire, &self.client, api, &header, frame, &mut request_memory, &answer_memory).await?;
-        Ok(InFlight { api, header, arrived, completion, request_memory, answer_memory, _turn: turn })
+        let completion = dispatch::start(&self.wire, &self.client, api, &header, frame, &mut request_memory).await?;
+        Ok(InFlight { api, header, arrived, completion, request_memory, _turn: turn })
     }
 
     async fn write(&self, writer: &Writer, mut in_flight: mpsc::Receiver<InFlight<'_>>) -> Result<(), Disconnect> {
@@ -188,7 +184,6 @@ impl Connection {
             }
             outcome = match answer {
                 Ok(Some(body)) => {
-                    request.answer_memory.lock().set(body.len());
                     let header_version = request.api.key.response_header_version(request.header.version);
                     let (mut writer, id) = (writer.lock().await, request.header.correlation_id);
                     tokio::select! {

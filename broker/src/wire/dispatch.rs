@@ -5,7 +5,6 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::FutureExt;
 use kafka_protocol::messages::ApiKey;
-use parking_lot::Mutex;
 use tokio::time::timeout;
 
 use super::Wire;
@@ -36,7 +35,6 @@ pub(super) async fn start(
     header: &RequestPrefix,
     mut frame: Bytes,
     request_memory: &mut Reservation,
-    answer_memory: &Arc<Mutex<Reservation>>,
 ) -> Result<Completion, Disconnect> {
     // Produce is advertised from version 0, or older librdkafka stops compressing. The codec starts at 3.
     if !api.versions.contains(&header.version) || header.version < api.key.valid_versions().min {
@@ -61,7 +59,6 @@ pub(super) async fn start(
         client: client.clone(),
         rule: api.rule,
         request_bytes: request_memory.bytes(),
-        answer: answer_memory.clone(),
     };
     tracing::trace!(client = %client.address, api = api.name, header.version, "request");
     Ok((api.handler)(cx, frame)?.await)

@@ -13,6 +13,8 @@ use crate::api::{Encoded, Reservation, SMALL_BYTES, Unanswered};
 /// How far a request's reservation runs ahead of the bytes that have arrived. Announcing a size holds nothing.
 const STEP_BYTES: usize = 1 << 20;
 
+const LARGE_ANSWER_BYTES: usize = 1 << 20;
+
 /// Reads one request, of which the first byte has arrived.
 pub(super) async fn read(
     wire: &Wire,
@@ -80,6 +82,12 @@ pub(super) async fn write(
     correlation_id: i32,
     header_version: i16,
 ) -> Result<(), Disconnect> {
+    // Such an answer was made without asking for memory, so this is the only place to bound how many are held.
+    if answer.unreserved_bytes() > LARGE_ANSWER_BYTES && wire.parts.memory.is_exhausted() {
+        return Err(Disconnect::NoMemory);
+    }
+    let mut reserved = wire.parts.memory.reservation();
+    reserved.set(answer.unreserved_bytes());
     let no_tags: &[u8] = if header_version >= 1 { &[0] } else { &[] };
     let size =
         i32::try_from(4 + no_tags.len() + answer.len()).map_err(|why| Unanswered::Unencodable(why.to_string()))?;

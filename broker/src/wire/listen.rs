@@ -9,7 +9,7 @@ use rustix::process::{Resource, getrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinSet;
 
-use super::disconnect::Disconnect;
+use super::disconnect::{self, Disconnect};
 use super::{Wire, connection};
 use crate::security::Listener;
 
@@ -44,28 +44,31 @@ async fn accept(wire: Arc<Wire>, listener: Arc<Listener>, socket: TcpListener) {
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
-            biased;
-            () = wire.stopping.cancelled() => break,
-            Some(_) = connections.join_next() => {
-                wire.metrics.connections.dec();
-            }
-            accepted = socket.accept() => match accepted {
-                Ok((_, address)) if connections.len() >= limit as usize => {
-                    Disconnect::Connections(limit).record(&wire, address);
+                    biased;
+                    () = wire.stopping.cancelled() => break,
+                    Some(_) = connections.join_next() => {
+                        wire.metrics.connections.dec();
+                    }
+                    accepted = socket.accept() => match accepted {
+                        Ok((_, address)) if connections.len() >= limit as usize => {
+                            Disconnect::Connections(limit).record(&wire.metrics, address);
+                        }
+                        Ok((_, address)) if wire.metrics.connections.get().unsigned_abs() >= room => {
+                            Disconnect::OpenFiles(room).record(&wire.metrics, address);
+                        }
+                        Ok((stream, address)) => {
+                            wire.metrics.connections.inc();
+                            let (wire, listener) = (wire.clone(), listener.clone());
+        connections.spawn(async move {
+         disconnect::on_panic(&wire.metrics, address, connection::serve(wire.clone(), listener, stream, address)).await;
+        });
+                        }
+                        Err(error) => {
+                            tracing::warn!(listener = %listener.name, %error, "cannot accept a connection");
+                            tokio::time::sleep(ACCEPT_BACKOFF).await;
+                        }
+                    },
                 }
-                Ok((_, address)) if wire.metrics.connections.get().unsigned_abs() >= room => {
-                    Disconnect::OpenFiles(room).record(&wire, address);
-                }
-                Ok((stream, address)) => {
-                    wire.metrics.connections.inc();
-                    connections.spawn(connection::serve(wire.clone(), listener.clone(), stream, address));
-                }
-                Err(error) => {
-                    tracing::warn!(listener = %listener.name, %error, "cannot accept a connection");
-                    tokio::time::sleep(ACCEPT_BACKOFF).await;
-                }
-            },
-        }
     }
     drop(socket);
     let _ = tokio::time::timeout(LAST_ANSWERS, async { while connections.join_next().await.is_some() {} }).await;

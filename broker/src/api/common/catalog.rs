@@ -11,6 +11,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::api::Context;
 use crate::api::errors::{ItemError, ItemResult};
+use crate::panics;
 
 /// The wait of a request that names none, and the longest that one may name.
 pub(crate) const DEFAULT_WAIT: Duration = Duration::from_secs(10);
@@ -57,11 +58,11 @@ pub(crate) async fn call_catalog<T: Send + 'static>(
     let turn = turn.map_err(|_| busy())?.map_err(|_| busy())?;
     let (catalog, principal) = (cx.parts.catalog.clone(), cx.principal());
     // Not on the volume's threads: a slow API server must not make this broker look unhealthy.
-    let written = tokio::task::spawn_blocking(move || {
+    let written = panics::off_thread(move || {
         let _turn = turn;
         call(&*catalog, &principal)
     });
-    Ok(written.await.map_err(|error| ItemError::new(ResponseError::UnknownServerError, error))??)
+    Ok(written.await?)
 }
 
 /// Waits until `holds` is true of this broker's state, but not for a client that has gone.

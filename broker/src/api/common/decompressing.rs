@@ -1,8 +1,12 @@
 //! Bounds how many batches are held decompressed, since each may be a hundred times its size on the wire.
+//!
+//! Compressed Produce on every volume needs these permits, so none is ever held across I/O.
 
 use std::num::NonZeroUsize;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::panics;
 
 /// One permit for each core.
 pub(crate) struct Decompressing(Semaphore);
@@ -14,7 +18,13 @@ impl Default for Decompressing {
 }
 
 impl Decompressing {
-    pub(crate) async fn acquire(&self) -> Option<SemaphorePermit<'_>> {
-        self.0.acquire().await.ok()
+    pub(crate) async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        let _permit = self.0.acquire().await;
+        panics::off_thread(work).await
+    }
+
+    /// For a volume's thread, which has read a batch and must look inside it.
+    pub(crate) fn block_for_permit(&self) -> Option<SemaphorePermit<'_>> {
+        futures::executor::block_on(self.0.acquire()).ok()
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! - Partitions: [`target`] finds those that a request names, [`false_starts`] keeps a new producer in order, and
 //!   [`decompressing`] bounds the batches that are unpacked at once.
+//! - Volumes: [`lanes`] keeps a silent one from holding up the others, and [`reading`] takes records from one.
+//!   [`log_dirs`] has Kafka's names for them.
 //! - Groups: [`slots`] finds a group's coordinator.
 //! - Topics: [`topic_change`], [`auto_create`] and [`configs`], which write through [`catalog`].
 //! - Users: [`user_edit`], [`acls`] and [`scram`].
@@ -15,6 +17,9 @@ pub(super) mod cluster;
 pub(super) mod configs;
 pub(super) mod decompressing;
 pub(super) mod false_starts;
+pub(super) mod lanes;
+pub(super) mod log_dirs;
+pub(super) mod reading;
 pub(super) mod scram;
 pub(super) mod slots;
 pub(super) mod target;

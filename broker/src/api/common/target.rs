@@ -19,6 +19,7 @@ use crate::api::errors::KafkaResult;
 use crate::leaders::Unavailable;
 use crate::partitions::Partition;
 use crate::security::{Operation, Resource};
+use crate::volumes::Hung;
 
 /// How long a request waits for this broker to apply a decision that its client has already heard of.
 const CATCH_UP: Duration = Duration::from_millis(250);
@@ -29,6 +30,12 @@ impl From<Unavailable> for ResponseError {
             Unavailable::Closed => Self::NotLeaderOrFollower,
             Unavailable::Hung => Self::KafkaStorageError,
         }
+    }
+}
+
+impl From<Hung> for ResponseError {
+    fn from(hung: Hung) -> Self {
+        Unavailable::from(hung).into()
     }
 }
 

@@ -14,9 +14,9 @@ use tenure_journal::ids::{PartitionId, VolumeName};
 use tenure_journal::state::ClusterState;
 use tokio::time::Instant;
 
-use super::describe_log_dirs::absolute;
 use crate::api::Context;
 use crate::api::common::catalog::call_catalog;
+use crate::api::common::log_dirs::log_dir;
 use crate::api::common::target;
 use crate::api::errors::{KafkaResult, code};
 use crate::partitions::Route;
@@ -27,10 +27,8 @@ use crate::volumes::Volumes;
 const JOURNAL_WAIT: Duration = Duration::from_secs(15);
 
 fn volume_called(volumes: &Volumes, path_or_name: &str) -> KafkaResult<VolumeName> {
-    let found = volumes
-        .all()
-        .iter()
-        .find(|pool| pool.name() == path_or_name || absolute(pool.root()) == Path::new(path_or_name));
+    let found =
+        volumes.all().iter().find(|pool| pool.name() == path_or_name || log_dir(pool) == Path::new(path_or_name));
     found.and_then(|pool| pool.name().parse().ok()).ok_or(ResponseError::LogDirNotFound)
 }
 

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use futures::future::join_all;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::delete_records_request::DeleteRecordsPartition;
 use kafka_protocol::messages::delete_records_response::{DeleteRecordsPartitionResult, DeleteRecordsTopicResult};
@@ -10,6 +9,7 @@ use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
 use tenure_journal::ids::Offset;
 
 use crate::api::Context;
+use crate::api::common::lanes;
 use crate::api::common::target::{self, ANY_EPOCH, Named, signed};
 use crate::api::errors::{KafkaResult, code};
 use crate::partitions::Partition;
@@ -23,8 +23,8 @@ pub(crate) async fn handle(cx: Context, request: DeleteRecordsRequest) -> Delete
         request.topics.iter().map(|topic| (Named::Name(&topic.name), topic.partitions.iter().map(at).collect()));
     let leaders = target::leaders(&cx, Operation::Delete, asked.collect()).await;
     let asked = request.topics.iter().flat_map(|topic| &topic.partitions);
-    let deletions: Vec<_> = asked.zip(leaders).map(|(asked, leader)| delete(leader, asked.offset)).collect();
-    let mut answers = join_all(deletions).await.into_iter();
+    let offsets: Vec<_> = leaders.into_iter().zip(asked.map(|asked| asked.offset)).collect();
+    let mut answers = lanes::ask_each(offsets, delete).await.into_iter();
     let topics = request.topics.iter().map(|topic| {
         let partitions = topic.partitions.iter().zip(&mut answers).map(|(asked, answer)| {
             DeleteRecordsPartitionResult::default()
@@ -38,8 +38,7 @@ pub(crate) async fn handle(cx: Context, request: DeleteRecordsRequest) -> Delete
 }
 
 /// Returns the log's new start.
-async fn delete(leader: KafkaResult<Arc<Partition>>, before: i64) -> KafkaResult<Offset> {
-    let partition = leader?;
+async fn delete(partition: Arc<Partition>, before: i64) -> KafkaResult<Offset> {
     let end = partition.checked_view().await?.offsets().end;
     let offset = if before == HIGH_WATERMARK { end } else { Offset(before.cast_unsigned()) };
     if offset > end {

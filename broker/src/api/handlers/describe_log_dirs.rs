@@ -1,7 +1,6 @@
-//! DescribeLogDirs. A log dir is a volume, and goes by the path at which it is mounted.
+//! DescribeLogDirs: each volume, with its space and its partitions.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
@@ -10,6 +9,9 @@ use kafka_protocol::messages::describe_log_dirs_response::{
 };
 use kafka_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse, TopicName};
 
+use crate::api::common::lanes;
+use crate::api::common::log_dirs::log_dir;
+use crate::api::errors::KafkaResult;
 use crate::api::{Context, text};
 use crate::partitions::Partition;
 use crate::security::{Operation, Resource};
@@ -25,18 +27,22 @@ pub(crate) async fn handle(cx: Context, request: DescribeLogDirsRequest) -> Desc
         let asked: BTreeSet<_> = asked.collect();
         partitions.retain(|led| asked.contains(&(led.route().topic.as_str(), led.id().index.0.cast_signed())));
     }
-    let each: Vec<_> = cx.parts.volumes.all().iter().map(|pool| describe(&cx, pool, partitions.clone())).collect();
+    let volumes = &cx.parts.volumes;
+    let space = async |pool| volumes.space(pool, cx.state()).await.ok_or(ResponseError::KafkaStorageError);
+    let spaces = lanes::side_by_side(volumes.all().iter().map(|pool| Ok((pool.clone(), space(pool)))).collect()).await;
+    let each: Vec<_> =
+        volumes.all().iter().zip(spaces).map(|(pool, space)| describe(pool, space, partitions.clone())).collect();
     DescribeLogDirsResponse::default().with_results(futures::future::join_all(each).await)
 }
 
-async fn describe(cx: &Context, pool: &Arc<Pool>, partitions: Vec<Arc<Partition>>) -> DescribeLogDirsResult {
+async fn describe(pool: &Pool, space: KafkaResult<Space>, partitions: Vec<Arc<Partition>>) -> DescribeLogDirsResult {
     let name = pool.name().to_owned();
-    let described = match cx.parts.volumes.space(pool, cx.state()).await {
-        Some(space) => pool.run(move || describe_volume(&name, &space, &partitions)).await.ok(),
-        None => None,
+    let described = async {
+        let space = space?;
+        Ok(pool.run(move || describe_volume(&name, &space, &partitions)).await?)
     };
-    let unusable = || DescribeLogDirsResult::default().with_error_code(ResponseError::KafkaStorageError.code());
-    described.unwrap_or_else(unusable).with_log_dir(text(absolute(pool.root()).display()))
+    let unusable = |error: ResponseError| DescribeLogDirsResult::default().with_error_code(error.code());
+    described.await.unwrap_or_else(unusable).with_log_dir(text(log_dir(pool).display()))
 }
 
 fn describe_volume(name: &str, space: &Space, partitions: &[Arc<Partition>]) -> DescribeLogDirsResult {
@@ -63,8 +69,4 @@ fn describe_volume(name: &str, space: &Space, partitions: &[Arc<Partition>]) -> 
         .with_topics(topics.collect())
         .with_total_bytes(space.total_bytes.cast_signed())
         .with_usable_bytes(space.usable_bytes.cast_signed())
-}
-
-pub(crate) fn absolute(root: &Path) -> PathBuf {
-    std::path::absolute(root).unwrap_or_else(|_| root.to_owned())
 }

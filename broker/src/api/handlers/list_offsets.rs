@@ -2,19 +2,22 @@
 
 use std::sync::Arc;
 
-use futures::future::join_all;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
 use kafka_protocol::messages::list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
+use tenure_journal::LogError;
 use tenure_journal::ids::{LeaderEpoch, Offset, WallTime};
 use tenure_storage::batch::NO_TIMESTAMP;
+use tenure_storage::partition::View;
 
 use crate::api::Context;
+use crate::api::common::lanes;
 use crate::api::common::target::{self, Named, signed};
 use crate::api::errors::{KafkaResult, code};
 use crate::partitions::Partition;
 use crate::security::Operation;
+use crate::volumes::{Hung, Pool};
 
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
@@ -28,8 +31,8 @@ pub(crate) async fn handle(cx: Context, request: ListOffsetsRequest) -> ListOffs
         request.topics.iter().map(|topic| (Named::Name(&topic.name), topic.partitions.iter().map(at).collect()));
     let leaders = target::leaders(&cx, Operation::Describe, asked.collect()).await;
     let asked = request.topics.iter().flat_map(|topic| &topic.partitions);
-    let lookups: Vec<_> = asked.zip(leaders).map(|(asked, leader)| look_up(&cx, leader, asked.timestamp)).collect();
-    let mut answers = join_all(lookups).await.into_iter();
+    let times = leaders.into_iter().zip(asked.map(|asked| asked.timestamp)).collect::<Vec<_>>();
+    let mut answers = lanes::ask_each(times, |partition, time| look_up(&cx, partition, time)).await.into_iter();
     let topics = request.topics.iter().map(|topic| {
         let partitions = topic.partitions.iter().zip(&mut answers).map(|(asked, answer)| {
             let none = ListOffsetsPartitionResponse::default().with_partition_index(asked.partition_index);
@@ -44,28 +47,35 @@ pub(crate) async fn handle(cx: Context, request: ListOffsetsRequest) -> ListOffs
 
 async fn look_up(
     cx: &Context,
-    leader: KafkaResult<Arc<Partition>>,
+    partition: Arc<Partition>,
     time: i64,
 ) -> KafkaResult<Option<(Offset, WallTime, LeaderEpoch)>> {
-    let partition = leader?;
     let view = partition.checked_view().await?;
     let found = match time {
         LATEST => Ok(Some((view.offsets().end, NO_TIMESTAMP))),
         // Nothing is tiered.
         EARLIEST | EARLIEST_LOCAL => Ok(Some((view.offsets().start, NO_TIMESTAMP))),
         LATEST_TIERED => Ok(None),
-        MAX_TIMESTAMP.. => {
-            let (view, _permit) = (view.clone(), cx.parts.decompressing.acquire().await);
-            partition
-                .pool()
-                .run(move || if time == MAX_TIMESTAMP { view.latest() } else { view.first_since(WallTime(time)) })
-                .await
-                .map_err(|_| ResponseError::KafkaStorageError)?
-        }
+        MAX_TIMESTAMP.. => search(cx, partition.pool(), view.clone(), time).await?,
         _ => return Err(ResponseError::UnsupportedVersion),
     };
     match found {
         Ok(found) => Ok(found.map(|(offset, time)| (offset, time, view.epoch_at(offset)))),
         Err(error) => Err(target::read_failure(&partition, &view, error).await),
     }
+}
+
+async fn search(
+    cx: &Context,
+    pool: &Pool,
+    view: Arc<View>,
+    time: i64,
+) -> Result<Result<Option<(Offset, WallTime)>, LogError>, Hung> {
+    let turn = pool.unless_hung(cx.parts.lanes.of(pool).searches.clone().acquire_owned()).await?;
+    let parts = cx.parts.clone();
+    let search = move || {
+        let (_turn, permit) = (turn, || parts.decompressing.block_for_permit());
+        if time == MAX_TIMESTAMP { view.latest(permit) } else { view.first_since(WallTime(time), permit) }
+    };
+    pool.run(search).await
 }

@@ -140,9 +140,7 @@ async fn check(cx: &Context, records: Bytes) -> Result<Batch, BadBatch> {
     if records.len() <= QUICK_CHECK_BYTES && Header::read(&records).is_none_or(|header| !header.is_compressed()) {
         return Batch::parse(&records, limit);
     }
-    let _permit = cx.parts.decompressing.acquire().await;
-    let checked = tokio::task::spawn_blocking(move || Batch::parse(&records, limit)).await;
-    checked.unwrap_or_else(|error| Err(BadBatch::Compression(error.to_string())))
+    cx.parts.decompressing.run(move || Batch::parse(&records, limit)).await
 }
 
 fn respond(

@@ -53,7 +53,8 @@ pub(super) struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub(super) fn new(segment: &'a Segment, end: u64, chunk_bytes: usize) -> Self {
-        let chunk_bytes = chunk_bytes.max(SEARCHED_LEN);
+        // A read that resumes between two frames still has that much of batches, and need not be made again.
+        let chunk_bytes = chunk_bytes.saturating_add(FRAME_START_LEN).max(SEARCHED_LEN);
         let cursor = Cursor::before_frame(segment.start());
         Self { segment, end, chunk_bytes, cursor, buffer: Vec::new(), buffer_at: 0 }
     }
@@ -93,6 +94,8 @@ impl<'a> Reader<'a> {
     /// Reads a chunk from the cursor, or `len` bytes if that is more, as far as history and the file go.
     fn read_ahead(&mut self, len: usize) -> Result<(), LogError> {
         let left = self.end.saturating_sub(self.cursor.position);
+        // Only one buffer has been counted against the memory for answers.
+        self.buffer = Vec::new();
         self.buffer = self.segment.read(self.cursor.position, left.min(len.max(self.chunk_bytes) as u64) as usize)?;
         self.buffer_at = self.cursor.position;
         Ok(())

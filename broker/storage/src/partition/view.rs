@@ -236,6 +236,16 @@ impl View {
 
     /// Whole batches, from the one that holds `offset`, up to `max_bytes`. With `at_least_one`, the first may be larger.
     pub fn read(&self, offset: Offset, max_bytes: usize, at_least_one: bool) -> Result<Vec<u8>, LogError> {
+        self.read_asking(offset, max_bytes, |_| at_least_one)
+    }
+
+    /// As [`Self::read`]. If the first batch is over `max_bytes`, `may_exceed` is given its size before it is read.
+    pub fn read_asking(
+        &self,
+        offset: Offset,
+        max_bytes: usize,
+        may_exceed: impl FnOnce(usize) -> bool,
+    ) -> Result<Vec<u8>, LogError> {
         let mut known =
             self.shelf.use_bookmark(offset).filter(|at| (self.first_kept..=self.last()).contains(&at.segment));
         let first = known.map_or_else(|| self.segment_holding(offset), |at| Ok(at.segment))?;
@@ -251,7 +261,7 @@ impl View {
                 reader.skip()?;
             }
             let Some(header) = reader.peek()? else { continue };
-            let limit = if at_least_one { max_bytes.max(header.len()) } else { max_bytes };
+            let limit = if header.len() > max_bytes && may_exceed(header.len()) { header.len() } else { max_bytes };
             let (batches, cursor) = reader.collect(limit)?;
             let next = if batches.is_empty() { offset } else { cursor.next_offset() };
             self.shelf.add_bookmark(Bookmark { next, segment: number, cursor, was_used: false });
@@ -265,7 +275,13 @@ impl View {
     }
 
     /// The first record that is kept and is no earlier than `time`.
-    pub fn first_since(&self, time: WallTime) -> Result<Option<(Offset, WallTime)>, LogError> {
+    ///
+    /// What `permit` returns is held while one batch is decompressed, and never across I/O.
+    pub fn first_since<P>(
+        &self,
+        time: WallTime,
+        permit: impl Fn() -> P,
+    ) -> Result<Option<(Offset, WallTime)>, LogError> {
         for number in self.sealed().chain([self.last()]) {
             if self.max_timestamp_in(number)? < time {
                 continue;
@@ -276,7 +292,9 @@ impl View {
             while let Some(header) = reader.peek()? {
                 if header.max_timestamp() < time {
                     reader.skip()?;
-                } else if let Some(found) = self.kept(&segment, &header, reader.take()?)?.find(|(_, at)| *at >= time) {
+                } else if let Some(found) =
+                    self.kept(&segment, &header, reader.take()?, &permit)?.find(|(_, at)| *at >= time)
+                {
                     return Ok(Some(found));
                 }
             }
@@ -284,8 +302,8 @@ impl View {
         Ok(None)
     }
 
-    /// The first record with the latest timestamp of all that are kept.
-    pub fn latest(&self) -> Result<Option<(Offset, WallTime)>, LogError> {
+    /// The first record with the latest timestamp of all that are kept. `permit` is as for [`Self::first_since`].
+    pub fn latest<P>(&self, permit: impl Fn() -> P) -> Result<Option<(Offset, WallTime)>, LogError> {
         let mut latest = NO_TIMESTAMP;
         for number in self.sealed().chain([self.last()]) {
             if self.opening(number)?.first_offset >= self.offsets.start {
@@ -301,20 +319,23 @@ impl View {
                     latest = latest.max(header.max_timestamp());
                     reader.skip()?;
                 } else {
-                    latest = self.kept(&segment, &header, reader.take()?)?.fold(latest, |max, (_, at)| max.max(at));
+                    latest =
+                        self.kept(&segment, &header, reader.take()?, &permit)?.fold(latest, |max, (_, at)| max.max(at));
                 }
             }
         }
-        if latest == NO_TIMESTAMP { Ok(None) } else { self.first_since(latest) }
+        if latest == NO_TIMESTAMP { Ok(None) } else { self.first_since(latest, permit) }
     }
 
     /// The offset and the timestamp of each record of a batch that has not been deleted.
-    fn kept(
+    fn kept<P>(
         &self,
         segment: &Segment,
         header: &Header,
         body: &[u8],
-    ) -> Result<impl Iterator<Item = (Offset, WallTime)> + use<>, LogError> {
+        permit: &dyn Fn() -> P,
+    ) -> Result<impl Iterator<Item = (Offset, WallTime)> + use<P>, LogError> {
+        let _permit = header.is_compressed().then(permit);
         let records = batch::timestamps(header, body).map_err(|error| LogError::damaged(segment.path(), 0, error))?;
         let start = self.offsets.start;
         Ok(records.into_iter().filter(move |(offset, _)| *offset >= start))

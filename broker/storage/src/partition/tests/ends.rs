@@ -43,11 +43,11 @@ fn assert_never_wrong(view: &View, case: &str) {
                 "{case}: {offset} gave {read:?}"
             );
         }
-        if let Ok(found) = view.first_since(WallTime(time)) {
+        if let Ok(found) = view.first_since(WallTime(time), || ()) {
             assert_eq!(plain(found), all.iter().find(|(_, at)| *at >= time).copied(), "{case}");
         }
     }
-    if let Ok(found) = view.latest() {
+    if let Ok(found) = view.latest(|| ()) {
         assert_eq!(plain(found), Some((6, 90)), "{case}");
     }
 }

@@ -126,8 +126,8 @@ fn reads_by_offset_and_time_match_a_list_through_takeovers_rolls_and_deletions()
             let plain = |found: Option<(Offset, WallTime)>| found.map(|(offset, time)| (offset.0, time.0));
             let time = random.i64(0..step * 10 + 250);
             let first = model.iter().find(|(_, at)| *at >= time).copied();
-            assert_eq!(plain(view.first_since(WallTime(time)).unwrap()), first, "seed {seed}, step {step}");
-            assert_eq!(plain(view.latest().unwrap()), model.iter().rev().max_by_key(|(_, at)| *at).copied());
+            assert_eq!(plain(view.first_since(WallTime(time), || ()).unwrap()), first, "seed {seed}, step {step}");
+            assert_eq!(plain(view.latest(|| ()).unwrap()), model.iter().rev().max_by_key(|(_, at)| *at).copied());
             if let Some(wanted) = random.choice(&model) {
                 let limit = random.usize(..100_000);
                 let most = view.most_from(Offset(wanted.0));

@@ -1,4 +1,6 @@
-//! `/healthz`, `/readyz` and `/metrics`.
+//! `/healthz`, `/readyz` and `/metrics`, whose page is made in [`scrape`].
+
+mod scrape;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,26 +12,36 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Json, Router};
 use tenure_controller::message::Condition;
+use tenure_controller::{Plane, Timeouts};
 use tenure_journal::decision::Health;
 
+use crate::leaders::Leaders;
+use crate::membership::Membership;
 use crate::metrics::Metrics;
-use crate::node::Node;
+
+/// What the three routes report on.
+pub(crate) struct Observed {
+    pub membership: Arc<Membership>,
+    pub plane: Arc<Plane>,
+    pub leaders: Arc<Leaders>,
+    pub metrics: Metrics,
+    pub timeouts: Timeouts,
+}
 
 struct Probes {
-    node: Arc<Node>,
-    metrics: Metrics,
+    broker: Observed,
     started: Instant,
     has_been_ready: AtomicBool,
 }
 
-pub(crate) async fn serve(listener: tokio::net::TcpListener, node: Arc<Node>, metrics: Metrics) {
-    let probes = Arc::new(Probes { node, metrics, started: Instant::now(), has_been_ready: AtomicBool::new(false) });
+pub(crate) async fn serve(listener: tokio::net::TcpListener, broker: Observed) {
+    let probes = Arc::new(Probes { broker, started: Instant::now(), has_been_ready: AtomicBool::new(false) });
     let routes =
         Router::new().route("/healthz", get(healthz)).route("/readyz", get(readyz)).route("/metrics", get(scrape));
     // Readiness is earned at a moment when nobody may be asking.
     let earn = async {
         while probes.unready().is_some() {
-            tokio::time::sleep(probes.node.config.timeouts.heartbeat / 10).await;
+            tokio::time::sleep(probes.broker.timeouts.heartbeat / 10).await;
         }
     };
     if let ((), Err(error)) = tokio::join!(earn, axum::serve(listener, routes.with_state(probes.clone()))) {
@@ -39,7 +51,7 @@ pub(crate) async fn serve(listener: tokio::net::TcpListener, node: Arc<Node>, me
 
 impl Probes {
     fn unready(&self) -> Option<String> {
-        let (node, status) = (&self.node, self.node.plane.status());
+        let (broker, status) = (&self.broker, self.broker.plane.status());
         match status.condition {
             Condition::Unhealthy(why) => {
                 self.has_been_ready.store(false, Ordering::Relaxed);
@@ -50,12 +62,11 @@ impl Probes {
             Condition::Healthy => {}
         }
         // The state comes first: the load is then at least as new.
-        let (state, load) = (node.state(), node.leaders.load());
-        let is_alive = node.is_registered(&state)
-            && state.brokers().get(&node.membership.id).is_some_and(|row| row.health == Health::Alive);
-        let is_on_its_own = state.cluster().is_some()
-            && !status.reaches_controller
-            && self.started.elapsed() > node.config.timeouts.suspect;
+        let (state, load) = (broker.membership.state(), broker.leaders.load());
+        let is_alive = broker.membership.is_registered(&state)
+            && state.brokers().get(&broker.membership.id).is_some_and(|row| row.health == Health::Alive);
+        let is_on_its_own =
+            state.cluster().is_some() && !status.reaches_controller && self.started.elapsed() > broker.timeouts.suspect;
         let opening = load.partitions_opening + load.slots_opening;
         if status.announced > state.head().sequence {
             Some("catching up with the journal".into())
@@ -71,16 +82,16 @@ impl Probes {
 }
 
 async fn healthz(State(probes): State<Arc<Probes>>) -> impl IntoResponse {
-    let node = &probes.node;
-    let (state, status, load) = (node.state(), node.plane.status(), node.leaders.load());
+    let broker = &probes.broker;
+    let (state, status, load) = (broker.membership.state(), broker.plane.status(), broker.leaders.load());
     let (code, condition, problem) = match status.condition {
         Condition::Healthy => (StatusCode::OK, "healthy", None),
         Condition::Draining => (StatusCode::OK, "draining", None),
         Condition::Unhealthy(why) => (StatusCode::SERVICE_UNAVAILABLE, "unhealthy", Some(why)),
     };
-    let led = state.topics().flat_map(|topic| &topic.partitions).filter(|led| led.leader == Some(node.membership.id));
+    let led = state.topics().flat_map(|topic| &topic.partitions).filter(|led| led.leader == Some(broker.membership.id));
     let body = serde_json::json!({
-        "name": node.membership.name,
+        "name": broker.membership.name,
         "status": condition,
         "problem": problem,
         "controller": state.term().map(|term| &term.name),
@@ -89,7 +100,7 @@ async fn healthz(State(probes): State<Arc<Probes>>) -> impl IntoResponse {
         "partitions_led": led.count(),
         "partitions_opening": load.partitions_opening,
         "topics_held": state.held_topics().count(),
-        "stale_rejected": probes.metrics.counts.rejected.get() + status.stale_commands,
+        "stale_rejected": broker.metrics.counts.rejected.get() + status.stale_commands,
     });
     (code, Json(body))
 }
@@ -99,6 +110,6 @@ async fn readyz(State(probes): State<Arc<Probes>>) -> impl IntoResponse {
 }
 
 async fn scrape(State(probes): State<Arc<Probes>>) -> impl IntoResponse {
-    let text = probes.metrics.render(&probes.node).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
+    let text = probes.broker.render().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
     ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
 }

@@ -1,0 +1,83 @@
+//! Keeps a volume that has stopped answering from holding up the others.
+//!
+//! Its pool refuses work once it is judged hung, but that takes seconds. Until then, its requests may hold only a share
+//! of what all requests need, and an answer that also concerns other volumes goes without it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use kafka_protocol::ResponseError;
+use tokio::sync::Semaphore;
+
+use crate::api::Memory;
+use crate::api::errors::KafkaResult;
+use crate::partitions::Partition;
+use crate::volumes::{Pool, Volumes};
+
+/// How long a volume may get nothing done for a request, while another has its part of the answer.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(1);
+
+/// Each holds a thread and a batch, and may be ahead of Produce in the queue to decompress.
+const PARALLEL_SEARCHES: usize = 8;
+
+/// What the requests to one volume may hold between them.
+pub(crate) struct Lane {
+    /// The buffers of reads that are under way. They count against the shared memory too.
+    pub(crate) reading: Memory,
+    /// One permit for each search by time.
+    pub(crate) searches: Arc<Semaphore>,
+}
+
+pub(crate) struct Lanes(BTreeMap<String, Lane>);
+
+impl Lanes {
+    pub(crate) fn new(volumes: &Volumes, memory_bytes: u64) -> Self {
+        let lane =
+            || Lane { reading: Memory::new(memory_bytes / 4), searches: Arc::new(Semaphore::new(PARALLEL_SEARCHES)) };
+        Self(volumes.all().iter().map(|pool| (pool.name().to_owned(), lane())).collect())
+    }
+
+    pub(crate) fn of(&self, pool: &Pool) -> &Lane {
+        &self.0[pool.name()]
+    }
+}
+
+/// Asks each partition that was found, side by side, and returns the answers in order.
+pub(crate) async fn ask_each<T, Asked, Answer: Future<Output = KafkaResult<T>>>(
+    questions: impl IntoIterator<Item = (KafkaResult<Arc<Partition>>, Asked)>,
+    ask: impl Fn(Arc<Partition>, Asked) -> Answer,
+) -> Vec<KafkaResult<T>> {
+    let job = |(found, asked): (KafkaResult<Arc<Partition>>, Asked)| {
+        found.map(|partition| (partition.pool().clone(), ask(partition, asked)))
+    };
+    side_by_side(questions.into_iter().map(job).collect()).await
+}
+
+/// Runs jobs that each depend on one volume. Once any volume has done all of its own, the rest must keep up: after a
+/// silence of [`PATIENCE`], what is left fails. A client that asks again for only those is waited for.
+pub(crate) async fn side_by_side<T>(
+    jobs: Vec<KafkaResult<(Arc<Pool>, impl Future<Output = KafkaResult<T>>)>>,
+) -> Vec<KafkaResult<T>> {
+    let (mut answers, mut running, mut left) = (Vec::new(), FuturesUnordered::new(), BTreeMap::<_, usize>::new());
+    for (at, job) in jobs.into_iter().enumerate() {
+        answers.push(Err(job.as_ref().err().copied().unwrap_or(ResponseError::KafkaStorageError)));
+        if let Ok((pool, job)) = job {
+            let volume = Arc::as_ptr(&pool).addr();
+            *left.entry(volume).or_default() += 1;
+            running.push(async move { (at, volume, job.await) });
+        }
+    }
+    loop {
+        let next = if left.values().any(|jobs| *jobs == 0) {
+            tokio::time::timeout(PATIENCE, running.next()).await.unwrap_or(None)
+        } else {
+            running.next().await
+        };
+        let Some((at, volume, answer)) = next else { return answers };
+        answers[at] = answer;
+        left.entry(volume).and_modify(|jobs| *jobs -= 1);
+    }
+}

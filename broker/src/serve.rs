@@ -1,0 +1,148 @@
+//! Builds the parts of a broker that has been let in, from the bottom up, and runs them until it stops.
+
+use std::io;
+use std::net::TcpListener;
+use std::sync::Arc;
+
+use tenure_catalog::Catalog;
+use tenure_controller::Plane;
+use tenure_controller::clock::Clock;
+use tenure_controller::message::Network;
+use tenure_journal::Tailer;
+use tenure_journal::ids::LogId;
+use tenure_journal::state::ClusterState;
+use tokio::runtime::{Builder, Runtime};
+use tokio_util::sync::CancellationToken;
+
+use crate::config::Config;
+use crate::error::StartError;
+use crate::follower::{self, Follower};
+use crate::groups::Groups;
+use crate::leaders::{Leaders, Takeover};
+use crate::membership::Membership;
+use crate::metrics::Metrics;
+use crate::partitions::Partitions;
+use crate::security::{Listener, Security};
+use crate::stop::{Departure, Signals};
+use crate::tripwires::Tripwires;
+use crate::vitals::Vitals;
+use crate::volumes::Volumes;
+use crate::wire::Wire;
+use crate::{api, http};
+
+/// What `start` has made by the time that every check has passed.
+pub(crate) struct Joined {
+    pub membership: Arc<Membership>,
+    pub plane: Arc<Plane>,
+    pub network: Arc<dyn Network>,
+    pub tailer: Tailer,
+    pub volumes: Arc<Volumes>,
+    pub security: Arc<Security>,
+    pub catalog: Arc<dyn Catalog>,
+    pub clock: Arc<dyn Clock>,
+    pub vitals: Arc<Vitals>,
+    pub metrics: Metrics,
+    pub kafka_sockets: Vec<(Arc<Listener>, TcpListener)>,
+    pub http_socket: TcpListener,
+    pub control: Runtime,
+    pub signals: Signals,
+}
+
+impl Joined {
+    pub(crate) fn serve(self, config: &Config) -> Result<(), StartError> {
+        let Self { membership, plane, volumes, security, clock, vitals, mut metrics, control, .. } = self;
+        let (timeouts, stopping) = (config.timeouts, CancellationToken::new());
+        let leaders = Arc::new(Leaders::new(membership.clone(), plane.clone().into()));
+        let partitions = Arc::new(Partitions::new(
+            config.storage.clone(),
+            membership.clone(),
+            leaders.clone(),
+            volumes.clone(),
+            clock.clone(),
+        ));
+        let groups = Arc::new(Groups {
+            config: config.groups,
+            membership: membership.clone(),
+            leaders: leaders.clone(),
+            volumes: volumes.clone(),
+            plane: plane.clone(),
+            clock: clock.clone(),
+        });
+        let shedding = leaders.clone();
+        volumes.clone().watcher(timeouts.volume_stall, move || shedding.shed()).spawn()?;
+        leaders.follow(membership.state());
+        let tripwires = Tripwires::new(membership.clone(), timeouts.suspect);
+        let parts = api::Parts {
+            partitions: partitions.clone(),
+            groups: groups.clone(),
+            volumes: volumes.clone(),
+            membership: membership.clone(),
+            security: security.clone(),
+            tripwires: tripwires.clone(),
+            catalog: self.catalog,
+            plane: plane.clone(),
+            clock,
+            config: config.api.clone(),
+            memory: api::Memory::new(config.api.memory_in_flight.as_u64()),
+            lanes: api::Lanes::new(&volumes, config.api.memory_in_flight.as_u64()),
+            decompressing: Default::default(),
+            false_starts: Default::default(),
+            catalog_calls: Default::default(),
+            auto_creating: Default::default(),
+        };
+        let wire = Wire::new(parts, stopping.clone(), &mut metrics.registry);
+
+        let requests = Builder::new_multi_thread().thread_name("requests").enable_all().build()?;
+        requests.spawn(vitals.clone().tick());
+        requests.block_on(security.load());
+        let (following, publishing) = (leaders.clone(), membership.clone());
+        let on_state = Box::new(move |state: Arc<ClusterState>| {
+            // Metadata must never name this broker for a partition that it would deny having.
+            following.follow(state.clone());
+            publishing.publish(state);
+        });
+        let on_read = Box::new(move |outcome| vitals.journal_read(outcome));
+        Follower { tailer: self.tailer, plane: plane.clone(), counts: metrics.counts.clone(), on_state, on_read }
+            .into_worker(timeouts.poll)
+            .spawn()?;
+        let _notifications = follower::notify(&volumes.own_files().1.journal(), plane.follower_bell())
+            .inspect_err(|error| tracing::info!(%error, "no file notifications; pushes and polling will do"));
+        plane.workers(&self.network).into_iter().try_for_each(|worker| worker.spawn())?;
+
+        let upkeep = partitions.clone().upkeep();
+        let open = move |takeover: &Takeover| match takeover.log {
+            LogId::Partition(id) => partitions.open(id, takeover),
+            LogId::Slot(id) => groups.open(id, takeover),
+        };
+        let takeovers = leaders.clone().take_over(volumes.own().clone(), timeouts.heartbeat, open);
+        requests.spawn(stopping.clone().run_until_cancelled_owned(takeovers));
+        requests.spawn(stopping.clone().run_until_cancelled_owned(upkeep));
+        requests.spawn(tripwires.run());
+        requests.spawn(security.run());
+        let mut serving = requests.spawn(wire.serve(self.kafka_sockets));
+        let observed = http::Observed {
+            membership: membership.clone(),
+            plane: plane.clone(),
+            leaders: leaders.clone(),
+            metrics,
+            timeouts,
+        };
+        let departure = Departure { membership, plane, leaders: leaders.clone(), timeouts };
+        let outcome = control.block_on(async {
+            self.http_socket.set_nonblocking(true)?;
+            tokio::spawn(http::serve(tokio::net::TcpListener::from_std(self.http_socket)?, observed));
+            tokio::select! {
+                stopped = departure.wait(self.signals) => stopped?,
+                failed = &mut serving => return Ok(failed.map_err(io::Error::other)??),
+            }
+            // Every acknowledged write is already synced, so all that is left is to answer what is in flight.
+            stopping.cancel();
+            let _ = tokio::time::timeout(timeouts.volume_stall, serving).await;
+            let _ = tokio::time::timeout(timeouts.volume_stall, leaders.close_all()).await;
+            Ok(())
+        });
+        // A thread that is stuck on the volume must not keep the process from ending.
+        [requests, control].into_iter().for_each(Runtime::shutdown_background);
+        outcome
+    }
+}
