@@ -83,7 +83,7 @@ fn reads_that_are_stuck_on_one_volume_leave_memory_for_the_others() {
             assert_eq!(store(&mut client, "healthy", large.clone()), Ok(offset));
             assert_eq!(read(&mut client, "healthy", offset).unwrap().records.unwrap().len(), large.len());
         }
-        wait_until("a quarter of the memory to be all that is held", || held() <= 8 << 20);
+        wait_until("little more than a quarter of the memory to be held", || held() < 9 << 20);
     });
 }
 

@@ -35,8 +35,8 @@ pub(crate) struct Lanes(BTreeMap<String, Lane>);
 
 impl Lanes {
     pub(crate) fn new(volumes: &Volumes, memory_bytes: u64) -> Self {
-        let lane =
-            || Lane { reading: Memory::new(memory_bytes / 4), searches: Arc::new(Semaphore::new(PARALLEL_SEARCHES)) };
+        let share = if volumes.all().len() > 1 { memory_bytes / 4 } else { u64::MAX };
+        let lane = || Lane { reading: Memory::new(share), searches: Arc::new(Semaphore::new(PARALLEL_SEARCHES)) };
         Self(volumes.all().iter().map(|pool| (pool.name().to_owned(), lane())).collect())
     }
 

@@ -113,10 +113,11 @@ fn read_one(wanted: &Wanted, allowance: &mut Allowance, memory: &Memory, lane: &
     let limit = allowance.bytes.min(*max_bytes);
     let most = view.most_from(*offset).map_or(limit, |most| most.min(limit));
     let (mut reserved, mut under_way) = (memory.reservation(), lane.reservation());
-    let Some(granted) = reserved.try_grow_up_to(most).filter(|granted| under_way.try_grow(*granted)) else {
+    let Some(granted) = reserved.try_grow_up_to(most).and_then(|granted| under_way.try_grow_up_to(granted)) else {
         allowance.lacked_memory = true;
         return Ok(Bytes::new());
     };
+    reserved.set(granted);
     let may_exceed = |batch_bytes| {
         if !allowance.is_first {
             return false;
