@@ -9,10 +9,10 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tenure_catalog::embedded::FileCatalog;
 use tenure_controller::clock::SystemClock;
 use tenure_controller::heartbeat::{self, GrpcNetwork, Secret};
-use tenure_controller::message::{Answer, Network};
+use tenure_controller::message::{Network, ProbeResult};
 use tenure_controller::peers::NoPeers;
 use tenure_controller::steady::SteadyClock;
-use tenure_controller::{FileLease, Plane, Platform, Settings};
+use tenure_controller::{FileLease, Plane, PlaneSettings, Platform};
 use tenure_journal::decision::{Endpoint, Registration};
 use tenure_journal::ids::{BrokerName, FormatVersion, Incarnation};
 use tenure_journal::volume::Volume;
@@ -138,7 +138,7 @@ pub fn run(options: Options) -> Result<(), StartError> {
     volumes.register(&mut metrics.registry);
     let (ailments, own, appends) = (vitals.clone(), volumes.own().clone(), metrics.append_seconds.clone());
     let clock = Arc::new(SteadyClock::new(Arc::new(SystemClock::default()), &state));
-    let settings = Settings {
+    let settings = PlaneSettings {
         registration: registration.clone(),
         replaces: predecessor.as_ref().map(|last| last.incarnation),
         timeouts: config.timeouts,
@@ -162,7 +162,7 @@ pub fn run(options: Options) -> Result<(), StartError> {
         // This comes after the server starts, since the predecessor's address is often this process's own.
         let twin = async {
             let last = predecessor?;
-            (heartbeat::probe(&last, &secret).await == Answer::Present).then_some(last.address)
+            (heartbeat::probe(&last, &secret).await == ProbeResult::Present).then_some(last.address)
         };
         match tokio::join!(stop::admitted(&plane, &mut signals), twin) {
             (Ok(true), Some(address)) => Err(StartError::Twin { name: name.clone(), address }),

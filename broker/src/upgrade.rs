@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use futures::future::join_all;
 use tenure_controller::heartbeat::{Secret, probe_format_1};
 use tenure_controller::lease::{Lease, LeaseStore};
-use tenure_controller::message::Answer;
+use tenure_controller::message::ProbeResult;
 use tenure_journal::Layout;
 use tenure_journal::ids::FormatVersion;
 use tenure_journal::state::ClusterState;
@@ -44,9 +44,10 @@ impl Upgrade<'_> {
             if Secret::read(self.volume, self.layout)?.is_some() {
                 break;
             }
-            let running = answers.iter().find(|(_, answer)| *answer == Answer::Present).map(|(address, _)| *address);
+            let running =
+                answers.iter().find(|(_, answer)| *answer == ProbeResult::Present).map(|(address, _)| *address);
             let holder_may_run =
-                answers.iter().any(|(at, answer)| Some(*at) == holder_address && *answer != Answer::Gone);
+                answers.iter().any(|(at, answer)| Some(*at) == holder_address && *answer != ProbeResult::Gone);
             let Some(suspect) = running.or(holder_address.filter(|_| holder_may_run)) else { break };
             let refusal = StartError::OldBrokers { address: suspect.to_owned() };
             let Some(now) = &lease else { return Err(refusal) };

@@ -28,5 +28,5 @@ mod timeouts;
 pub use crate::core::plan;
 pub use file_lease::FileLease;
 pub use message::Report;
-pub use plane::{Chore, Exclusion, Mounter, Plane, Platform, Settings, Standing, Status};
+pub use plane::{Exclusion, Mounter, Plane, PlaneSettings, Platform, PlatformChore, Standing, Status};
 pub use timeouts::Timeouts;

@@ -16,12 +16,12 @@ pub struct Hello {
     /// The incarnation that the journal had under this name, and that the speaker has found to be gone. Only the
     /// journal's incarnation and its successor are listened to, so a late beat from an earlier one changes nothing.
     pub(crate) replaces: Option<Incarnation>,
-    pub(crate) connection: Connection,
+    pub(crate) connection: StreamNumber,
 }
 
 /// Counts the streams that one incarnation has opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Connection(pub(crate) u64);
+pub struct StreamNumber(pub(crate) u64);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Condition {
@@ -102,7 +102,7 @@ pub struct Probe {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Answer {
+pub enum ProbeResult {
     Present,
     /// The connection was refused, or another process has the address.
     Gone,
@@ -130,7 +130,7 @@ impl From<&Registration> for Caller {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reply {
+pub enum CallResult {
     Broker(Testimony),
     /// Something that does not have this cluster's secret.
     Foreign,
@@ -154,7 +154,7 @@ pub type Callback<T> = Box<dyn FnOnce(T) + Send>;
 /// The heartbeat transport. No call blocks; what comes back goes to the [`crate::Plane`].
 pub trait Network: Send + Sync {
     /// Opens this broker's stream to the controller, in place of any earlier one.
-    fn connect(&self, address: &str, connection: Connection);
+    fn connect(&self, address: &str, connection: StreamNumber);
     fn send(&self, beat: Beat);
     /// Sends to every broker whose stream ends here.
     fn push(&self, command: Command);
@@ -162,5 +162,5 @@ pub trait Network: Send + Sync {
     fn hang_up(&self);
     fn probe(&self, probe: Probe);
     /// `take` is called once, within about a second.
-    fn call(&self, address: &str, caller: Caller, take: Callback<Reply>);
+    fn call(&self, address: &str, caller: Caller, take: Callback<CallResult>);
 }

@@ -12,7 +12,7 @@ use crate::payload;
 use crate::state::{ClusterState, Head, Rejection, Violation};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Place<'a> {
+pub struct FilePosition<'a> {
     pub path: &'a Path,
     pub position: u64,
 }
@@ -41,24 +41,24 @@ pub enum Entry<'a> {
         decision: &'a Decision,
         writer: &'a Claimant,
         why: Staleness,
-        at: Place<'a>,
+        at: FilePosition<'a>,
     },
     /// Bytes past a cut. The decisions among them follow as `Rejected`.
     Fenced {
         len: usize,
         writer: &'a Claimant,
-        at: Place<'a>,
+        at: FilePosition<'a>,
     },
     /// The last segment ends in a decision that no commit mark follows yet.
     Unconfirmed {
         decision: &'a Decision,
         hash: ChainHash,
-        at: Place<'a>,
+        at: FilePosition<'a>,
     },
     /// The last segment ends in part of a frame.
     Torn {
         len: usize,
-        at: Place<'a>,
+        at: FilePosition<'a>,
     },
 }
 
@@ -145,7 +145,7 @@ impl Cursor {
         }
         let mut scan = Scan::new(header.id, *self.position.get_or_insert(segment.start()), bytes, cut);
         for frame in scan.by_ref() {
-            let at = Place { path: segment.path(), position: frame.position };
+            let at = FilePosition { path: segment.path(), position: frame.position };
             let links = links(frame, self.state.head())?;
             if links.iter().try_for_each(|link| self.apply(link, &header.writer, at, visit)).is_break() {
                 return Ok(ControlFlow::Break(()));
@@ -160,7 +160,7 @@ impl Cursor {
         Ok(flow)
     }
 
-    fn apply(&mut self, link: &Link, writer: &Claimant, at: Place<'_>, visit: Visit<'_>) -> ControlFlow<()> {
+    fn apply(&mut self, link: &Link, writer: &Claimant, at: FilePosition<'_>, visit: Visit<'_>) -> ControlFlow<()> {
         let Link { decision, hash } = link;
         if self.state.head().admit(decision).is_err() {
             return visit(Entry::Rejected { decision, writer, why: Staleness::StaleEpoch, at }, &self.state);
@@ -175,9 +175,9 @@ impl Cursor {
         let writer = &header.writer;
         match ending {
             Ending::Cut { position, fenced } if !fenced.is_empty() => {
-                visit(Entry::Fenced { len: fenced.len(), writer, at: Place { path, position } }, &self.state)?;
+                visit(Entry::Fenced { len: fenced.len(), writer, at: FilePosition { path, position } }, &self.state)?;
                 for frame in Frame::all_in(header.id, position, fenced) {
-                    let at = Place { path, position: frame.position };
+                    let at = FilePosition { path, position: frame.position };
                     for record in payload::decode(path, frame).unwrap_or_default() {
                         visit(
                             Entry::Rejected { decision: &record.decision, writer, why: Staleness::PastTheCut, at },
@@ -192,14 +192,14 @@ impl Cursor {
                         Entry::Unconfirmed {
                             decision: &record.decision,
                             hash: record.hash,
-                            at: Place { path, position: end },
+                            at: FilePosition { path, position: end },
                         },
                         &self.state,
                     )?;
                 }
                 if torn_len > 0 {
                     let position = unconfirmed.map_or(end, |frame| frame.end());
-                    visit(Entry::Torn { len: torn_len, at: Place { path, position } }, &self.state)?;
+                    visit(Entry::Torn { len: torn_len, at: FilePosition { path, position } }, &self.state)?;
                 }
             }
             Ending::Cut { .. } | Ending::Corrupt { .. } => {}

@@ -37,7 +37,7 @@ mod tests;
 pub mod volume;
 
 pub use complaint::Complaint;
-pub use cursor::{Cursor, Entry, Place, Staleness};
+pub use cursor::{Cursor, Entry, FilePosition, Staleness};
 pub use error::{Damage, During, LogError};
 pub use journal::Journal;
 pub use layout::{Folders, Layout};

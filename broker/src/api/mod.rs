@@ -27,7 +27,7 @@ pub(crate) use handlers::api_versions::api_versions;
 pub(crate) use memory::{Memory, Reservation, SMALL_BYTES};
 pub(crate) use parts::Parts;
 #[cfg(test)]
-pub(crate) use row::Codec;
+pub(crate) use row::ApiCodec;
 pub(crate) use row::{Api, Completion, Unanswered};
 pub(crate) use shape::Shape;
 pub(crate) use table::APIS;

@@ -113,7 +113,7 @@ pub(crate) struct Api {
     pub(crate) shape: &'static [Shape],
     pub(crate) handler: Handler,
     #[cfg(test)]
-    pub(crate) codec: Codec,
+    pub(crate) codec: ApiCodec,
 }
 
 impl Api {
@@ -142,7 +142,7 @@ impl Api {
             shape,
             handler,
             #[cfg(test)]
-            codec: Codec::of::<Request>(),
+            codec: ApiCodec::of::<Request>(),
         }
     }
 
@@ -168,7 +168,7 @@ async fn complete<R: Encodable + 'static>(
 
 /// The codec's view of a row's request type, against which the tests check its key and its shape.
 #[cfg(test)]
-pub(crate) struct Codec {
+pub(crate) struct ApiCodec {
     pub(crate) key: ApiKey,
     pub(crate) versions: RangeInclusive<i16>,
     pub(crate) again: Recode,
@@ -179,7 +179,7 @@ pub(crate) struct Codec {
 type Recode = fn(Bytes, i16) -> Option<(Vec<u8>, usize)>;
 
 #[cfg(test)]
-impl Codec {
+impl ApiCodec {
     fn of<R: KafkaRequest>() -> Self {
         Self {
             key: R::KEY.try_into().unwrap(),

@@ -10,7 +10,7 @@ use kafka_protocol::ResponseError::*;
 use tenure_journal::ids::PartitionId;
 use tenure_journal::state::ClusterState;
 use tenure_storage::slot::Write;
-use tenure_storage::slot::{Change, Committed, ENTRY_WEIGHT, Record, Stored, StoredGroup};
+use tenure_storage::slot::{Committed, ENTRY_WEIGHT, GroupUpdate, SlotEntry, SlotState, StoredGroup};
 
 use super::group::{Group, Phase};
 use super::member::*;
@@ -26,11 +26,11 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
 #[derive(Debug)]
 pub(crate) struct Coordinator {
     config: Config,
-    stored: Stored,
+    stored: SlotState,
     /// Every stored group, and those whose first rebalance has yet to end.
     groups: BTreeMap<String, Group>,
     groups_weight: usize,
-    unwritten: Vec<Record>,
+    unwritten: Vec<SlotEntry>,
     names_changed: bool,
     /// Nothing is due before this. Heartbeats only put deadlines off, so they leave it alone.
     wake: Instant,
@@ -38,7 +38,7 @@ pub(crate) struct Coordinator {
 }
 
 impl Coordinator {
-    pub(crate) fn new(config: Config, stored: Stored, now: Now) -> Self {
+    pub(crate) fn new(config: Config, stored: SlotState, now: Now) -> Self {
         let restore =
             |(name, group): (&String, &StoredGroup)| (name.clone(), Group::restore(group.generation.clone(), now));
         let groups: BTreeMap<_, _> = stored.groups().iter().map(restore).collect();
@@ -75,7 +75,7 @@ impl Coordinator {
         self.change(name, |group| group.invite(id, join, now))
     }
 
-    pub(crate) fn join(&mut self, name: &str, join: Join, reply: Reply<Joined>, now: Now) {
+    pub(crate) fn join(&mut self, name: &str, join: Join, reply: Responder<Joined>, now: Now) {
         let (JoinId::Known(id) | JoinId::Fresh(id)) = &join.id;
         let gather = self.config.initial_rebalance_delay;
         match self.make_room_for(name, id, &join) {
@@ -102,7 +102,7 @@ impl Coordinator {
         if self.groups.contains_key(name) { fits || growth == 0 } else { fits && self.groups.len() < MAX_GROUPS }
     }
 
-    pub(crate) fn sync(&mut self, name: &str, sync: Sync<'_>, reply: Reply<Synced>, now: Now) {
+    pub(crate) fn sync(&mut self, name: &str, sync: Sync<'_>, reply: Responder<Synced>, now: Now) {
         if self.has_room(name, sync.assignments.iter().map(|(_, assignment)| assignment.len()).sum()) {
             self.change(name, |group| group.sync(sync, reply, now));
         } else {
@@ -110,7 +110,7 @@ impl Coordinator {
         }
     }
 
-    pub(crate) fn heartbeat(&mut self, name: &str, caller: Caller<'_>, now: Now) -> Outcome {
+    pub(crate) fn heartbeat(&mut self, name: &str, caller: Requester<'_>, now: Now) -> Outcome {
         self.groups.get_mut(name).ok_or(UnknownMemberId)?.heartbeat(caller, now)
     }
 
@@ -121,7 +121,7 @@ impl Coordinator {
     pub(crate) fn commit(
         &mut self,
         name: &str,
-        caller: Caller<'_>,
+        caller: Requester<'_>,
         offsets: Vec<(PartitionId, Committed)>,
         now: Now,
     ) -> Outcome {
@@ -139,7 +139,7 @@ impl Coordinator {
         }
         if !offsets.is_empty() {
             self.groups.entry(name.to_owned()).or_default();
-            self.record(name, Change::Committed(offsets));
+            self.record(name, GroupUpdate::Committed(offsets));
         }
         Ok(())
     }
@@ -149,7 +149,7 @@ impl Coordinator {
             return Err(NonEmptyGroup);
         }
         self.groups_weight -= self.groups.remove(name).map_or(0, |group| group.weight());
-        self.record(name, Change::Deleted);
+        self.record(name, GroupUpdate::Deleted);
         Ok(())
     }
 
@@ -159,7 +159,7 @@ impl Coordinator {
         let unread = offsets.iter().filter(|(topic, _)| !read.contains(topic));
         let forgotten = unread.map(|(_, partition)| *partition).collect();
         let read = read.into_iter().map(str::to_owned).collect();
-        self.record(name, Change::Forgot(forgotten));
+        self.record(name, GroupUpdate::Forgot(forgotten));
         Ok(read)
     }
 
@@ -210,7 +210,7 @@ impl Coordinator {
         if stale.len() == stored.offsets.len() && group.is_vacant() {
             let _ = self.delete(name);
         } else if !stale.is_empty() {
-            self.record(name, Change::Forgot(stale));
+            self.record(name, GroupUpdate::Forgot(stale));
         }
     }
 
@@ -230,8 +230,8 @@ impl Coordinator {
         result
     }
 
-    fn record(&mut self, name: &str, change: Change) {
-        let record = Record { group: name.to_owned(), change };
+    fn record(&mut self, name: &str, change: GroupUpdate) {
+        let record = SlotEntry { group: name.to_owned(), change };
         let before = self.stored.groups().len();
         self.stored.apply(record.clone());
         self.names_changed |= self.stored.groups().len() != before;

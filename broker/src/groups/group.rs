@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use kafka_protocol::ResponseError::*;
-use tenure_storage::slot::{Change, ENTRY_WEIGHT, Generation, Opaque, Profile};
+use tenure_storage::slot::{ENTRY_WEIGHT, Generation, GroupUpdate, Opaque, Profile};
 
 use super::Now;
 use super::member::*;
@@ -46,7 +46,7 @@ pub(crate) struct Group {
     /// Ids that were handed out for a client to join with, and when each lapses.
     invited: BTreeMap<String, Instant>,
     /// What must be durable before any answer given so far reaches its client.
-    pub changes: Vec<Change>,
+    pub changes: Vec<GroupUpdate>,
 }
 
 impl Group {
@@ -101,7 +101,7 @@ impl Group {
         Ok(())
     }
 
-    pub(crate) fn join(&mut self, join: Join, reply: Reply<Joined>, gather: Duration, now: Now) {
+    pub(crate) fn join(&mut self, join: Join, reply: Responder<Joined>, gather: Duration, now: Now) {
         let (JoinId::Known(id) | JoinId::Fresh(id)) = &join.id;
         let id = id.clone();
         let former = match self.admit(&join) {
@@ -139,7 +139,7 @@ impl Group {
             Phase::Stable if unchanged && !restarted && !leads => answer(reply, Ok(self.joined(&id))),
             _ => {
                 if restarted {
-                    self.changes.push(Change::Departed(former_id));
+                    self.changes.push(GroupUpdate::Departed(former_id));
                 }
                 self.members.entry(id).and_modify(|member| member.waiting = Some(Waiting::Join(reply)));
                 self.rebalance(now);
@@ -168,7 +168,7 @@ impl Group {
         if fits && !join.protocol_type.is_empty() { Ok(()) } else { Err(InconsistentGroupProtocol) }
     }
 
-    fn add(&mut self, id: String, mut member: Member, reply: Reply<Joined>, gather: Duration, now: Now) {
+    fn add(&mut self, id: String, mut member: Member, reply: Responder<Joined>, gather: Duration, now: Now) {
         let patience = now.tick + millis(member.profile.rebalance_timeout_ms);
         member.waiting = Some(Waiting::Join(reply));
         self.members.insert(id, member);
@@ -183,7 +183,7 @@ impl Group {
         self.rebalance(now);
     }
 
-    pub(crate) fn sync(&mut self, sync: Sync<'_>, reply: Reply<Synced>, now: Now) {
+    pub(crate) fn sync(&mut self, sync: Sync<'_>, reply: Responder<Synced>, now: Now) {
         let differs = |said: Option<&str>, ours: &str| said.is_some_and(|said| said != ours);
         if let Err(error) = self.heartbeat(sync.caller, now) {
             return answer(reply, Err(error));
@@ -213,13 +213,13 @@ impl Group {
         }
     }
 
-    pub(crate) fn heartbeat(&mut self, caller: Caller<'_>, now: Now) -> Outcome {
+    pub(crate) fn heartbeat(&mut self, caller: Requester<'_>, now: Now) -> Outcome {
         self.hear(caller, now)?;
         if matches!(self.phase, Phase::Preparing { .. }) { Err(RebalanceInProgress) } else { Ok(()) }
     }
 
     /// Members commit while a rebalance is being prepared, as they give up their partitions.
-    pub(crate) fn may_commit(&mut self, caller: Caller<'_>, now: Now) -> Outcome {
+    pub(crate) fn may_commit(&mut self, caller: Requester<'_>, now: Now) -> Outcome {
         if caller.generation < 0 && self.phase == Phase::Empty {
             return Ok(());
         }
@@ -227,7 +227,7 @@ impl Group {
         if self.phase == Phase::Completing { Err(RebalanceInProgress) } else { Ok(()) }
     }
 
-    fn hear(&mut self, caller: Caller<'_>, now: Now) -> Outcome {
+    fn hear(&mut self, caller: Requester<'_>, now: Now) -> Outcome {
         self.identify(caller.member, caller.instance)?;
         if caller.generation != self.generation {
             return Err(IllegalGeneration);
@@ -286,7 +286,7 @@ impl Group {
         let before = self.members.len();
         for (id, mut member) in self.members.extract_if(.., |id, member| doomed(id, member)) {
             member.refuse(UnknownMemberId, now.tick);
-            self.changes.push(Change::Departed(id));
+            self.changes.push(GroupUpdate::Departed(id));
         }
         self.members.len() < before
     }
@@ -380,7 +380,7 @@ impl Group {
     }
 
     fn store(&mut self, now: Now) {
-        self.changes.push(Change::Settled(Generation {
+        self.changes.push(GroupUpdate::Settled(Generation {
             number: self.generation,
             since: now.wall,
             protocol_type: self.protocol_type.clone(),

@@ -10,18 +10,18 @@ use tenure_storage::slot::{Opaque, Profile};
 pub(crate) type Outcome<T = ()> = Result<T, ResponseError>;
 
 /// Where an answer goes that may have to wait for other members.
-pub(crate) type Reply<T> = oneshot::Sender<Outcome<T>>;
+pub(crate) type Responder<T> = oneshot::Sender<Outcome<T>>;
 
 /// Who a request says that it comes from.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Caller<'a> {
+pub(crate) struct Requester<'a> {
     pub member: &'a str,
     pub instance: Option<&'a str>,
     pub generation: i32,
 }
 
 #[cfg(test)]
-impl Caller<'_> {
+impl Requester<'_> {
     /// A client that stores offsets without being a member.
     pub(crate) const OUTSIDER: Self = Self { member: "", instance: None, generation: -1 };
 }
@@ -56,7 +56,7 @@ pub(crate) struct Joined {
 
 #[derive(Debug)]
 pub(crate) struct Sync<'a> {
-    pub caller: Caller<'a>,
+    pub caller: Requester<'a>,
     pub protocol_type: Option<&'a str>,
     pub protocol: Option<&'a str>,
     pub assignments: Vec<(&'a str, &'a [u8])>,
@@ -71,8 +71,8 @@ pub(crate) struct Synced {
 
 #[derive(Debug)]
 pub(crate) enum Waiting {
-    Join(Reply<Joined>),
-    Sync(Reply<Synced>),
+    Join(Responder<Joined>),
+    Sync(Responder<Synced>),
 }
 
 #[derive(Debug)]
@@ -89,7 +89,7 @@ pub(crate) fn millis(span_ms: u32) -> Duration {
 }
 
 /// Answers a client that may have hung up.
-pub(crate) fn answer<T>(reply: Reply<T>, outcome: Outcome<T>) {
+pub(crate) fn answer<T>(reply: Responder<T>, outcome: Outcome<T>) {
     let _ = reply.send(outcome);
 }
 

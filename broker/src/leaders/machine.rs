@@ -108,12 +108,12 @@ pub(crate) struct Machine<K: Kind> {
     queue: VecDeque<Job<K>>,
     /// Of the write that is under way.
     receipts: Vec<Receipt<K>>,
-    unmarked: Option<Unmarked>,
+    unmarked: Option<MarkDue>,
     has_alarm: bool,
 }
 
 #[derive(Clone, Copy)]
-struct Unmarked {
+struct MarkDue {
     end: u64,
     due: Duration,
 }
@@ -204,7 +204,7 @@ impl<K: Kind> Machine<K> {
             Ok(log) => {
                 let unchanged = |end| self.unmarked.filter(|unmarked| unmarked.end == end);
                 self.unmarked =
-                    K::unmarked_end(&log).map(|end| unchanged(end).unwrap_or(Unmarked { end, due: now + MARK_AFTER }));
+                    K::unmarked_end(&log).map(|end| unchanged(end).unwrap_or(MarkDue { end, due: now + MARK_AFTER }));
                 self.writer = Writer::Idle(log);
                 None
             }
@@ -217,7 +217,7 @@ impl<K: Kind> Machine<K> {
 
     pub(crate) fn alarm(&mut self, now: Duration) -> Alarm {
         match self.unmarked.filter(|_| self.is_open) {
-            Some(Unmarked { due, .. }) if now < due => Alarm::Again(due),
+            Some(MarkDue { due, .. }) if now < due => Alarm::Again(due),
             unmarked => {
                 self.has_alarm = false;
                 if unmarked.is_some() && self.wants_runner() { Alarm::StartRunner } else { Alarm::Off }

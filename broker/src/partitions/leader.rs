@@ -10,7 +10,7 @@ use tenure_journal::fenced::CutOff;
 use tenure_journal::ids::{Offset, PartitionId};
 use tenure_journal::{Complaint, LogError};
 use tenure_storage::batch::Batch;
-use tenure_storage::partition::{Log, OutOfTurn, Policy, Stored, View};
+use tenure_storage::partition::{Log, OutOfTurn, Placed, Policy, View};
 use tokio::sync::Notify;
 use tokio::sync::futures::Notified;
 
@@ -71,7 +71,7 @@ impl PartitionKind {
 impl Kind for PartitionKind {
     type Log = Log;
     type Entry = (Batch, Policy);
-    type Outcome = Result<Stored, NotStored>;
+    type Outcome = Result<Placed, NotStored>;
 
     fn bytes((batch, _): &Self::Entry) -> usize {
         batch.header().len()
@@ -175,7 +175,7 @@ impl Partition {
         self: &Arc<Self>,
         batch: Batch,
         policy: Policy,
-    ) -> impl Future<Output = Result<Stored, NotStored>> + use<> {
+    ) -> impl Future<Output = Result<Placed, NotStored>> + use<> {
         let outcome = self.write((batch, policy));
         async { outcome.await? }
     }

@@ -55,11 +55,16 @@ impl<T: Into<String>> From<T> for NotAdmitted {
 }
 
 /// The answer to a version of ApiVersions, and the version to encode it in. Clients ask before they log in.
-type Versions = fn(i16) -> (ApiVersionsResponse, i16);
+type VersionsAnswer = fn(i16) -> (ApiVersionsResponse, i16);
 
 impl Security {
     /// Returns nothing if the client left or was refused.
-    pub(crate) async fn admit(&self, listener: &Listener, tcp: TcpStream, versions: Versions) -> Option<Admitted> {
+    pub(crate) async fn admit(
+        &self,
+        listener: &Listener,
+        tcp: TcpStream,
+        versions: VersionsAnswer,
+    ) -> Option<Admitted> {
         let peer = tcp.peer_addr().ok()?;
         let login = tokio::time::timeout(self.settings.login_timeout, identify(self, listener, tcp, peer, versions));
         match login.await.unwrap_or_else(|_| Err("the login took too long".into())) {
@@ -79,7 +84,7 @@ async fn identify(
     listener: &Listener,
     tcp: TcpStream,
     peer: SocketAddr,
-    versions: Versions,
+    versions: VersionsAnswer,
 ) -> Result<Admitted, NotAdmitted> {
     let anonymous = Session::anonymous(peer.ip(), &listener.name);
     let mut connection = match &listener.tls {
@@ -120,7 +125,7 @@ pub(crate) fn authentication_failed() -> SaslAuthenticateResponse {
 
 struct Sasl<'a> {
     connection: &'a mut Admitted,
-    versions: Versions,
+    versions: VersionsAnswer,
     /// After version 0 of the handshake, the mechanism's messages come with no request around them.
     bare: bool,
     /// The version and correlation id of the request that is to be answered.

@@ -21,7 +21,7 @@ use tokio::sync::oneshot::{self, error::TryRecvError};
 use super::{World, checks};
 use crate::groups::Now;
 use crate::groups::coordinator::Coordinator;
-use crate::groups::member::Caller;
+use crate::groups::member::Requester;
 use crate::leaders::machine::{Job, Kind, Unavailable};
 
 const SLOTS_IN_USE: u8 = 2;
@@ -221,7 +221,7 @@ impl Kind for Client {
             Claimed::Slot(log, coordinator) => {
                 for number in records {
                     let commit = vec![(CONSUMED, Committed { offset: number as i64 + 1, ..Committed::default() })];
-                    coordinator.commit(GROUP, Caller::OUTSIDER, commit, group_time(self.clock.now())).unwrap();
+                    coordinator.commit(GROUP, Requester::OUTSIDER, commit, group_time(self.clock.now())).unwrap();
                 }
                 log.write(coordinator.take_write(chance(0.2)))
             }

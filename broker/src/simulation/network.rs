@@ -5,25 +5,27 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use tenure_controller::message::{Answer, Beat, Callback, Caller, Command, Connection, Hello, Network, Probe, Reply};
+use tenure_controller::message::{
+    Beat, CallResult, Callback, Caller, Command, Hello, Network, Probe, ProbeResult, StreamNumber,
+};
 use tenure_controller::{Plane, Standing};
 use tenure_journal::sim::{self, Process, chance, millis};
 
 use super::World;
 
 /// A stream, by the process that opened it.
-type Stream = (Process, Connection);
+type Stream = (Process, StreamNumber);
 
 enum Packet {
     Open(Stream),
     Beat(Stream, Beat),
     Close(Stream),
-    Command(Connection, Command),
-    Ended(Connection),
+    Command(StreamNumber, Command),
+    Ended(StreamNumber),
     Ask(Process, Probe),
-    Answer(Probe, Answer),
+    Answer(Probe, ProbeResult),
     Call(Process, u64, Caller),
-    Reply(u64, Reply),
+    Reply(u64, CallResult),
 }
 
 struct Socket {
@@ -31,10 +33,10 @@ struct Socket {
     plane: Option<Arc<Plane>>,
     inbox: BTreeMap<(Duration, u64), Packet>,
     rung: Arc<AtomicBool>,
-    outgoing: Option<(Process, Connection)>,
+    outgoing: Option<(Process, StreamNumber)>,
     incoming: BTreeMap<Stream, Option<Hello>>,
     asking: Vec<Probe>,
-    calls: BTreeMap<u64, Callback<Reply>>,
+    calls: BTreeMap<u64, Callback<CallResult>>,
     has_exited: bool,
 }
 
@@ -140,7 +142,7 @@ pub(super) struct SimNetwork {
 }
 
 impl Network for SimNetwork {
-    fn connect(&self, to: &str, connection: Connection) {
+    fn connect(&self, to: &str, connection: StreamNumber) {
         let (wires, me, server) = (&mut *self.world.wires.lock(), self.me, address(to));
         wires.close(me);
         wires.socket(me).outgoing = Some((server, connection));
@@ -175,20 +177,20 @@ impl Network for SimNetwork {
         }
         wires.socket(me).asking.push(probe.clone());
         if wires.refusing.contains(&asked) {
-            return wires.deliver(me, sim::now() + millis(0..2), Packet::Answer(probe, Answer::Gone));
+            return wires.deliver(me, sim::now() + millis(0..2), Packet::Answer(probe, ProbeResult::Gone));
         }
-        wires.deliver(me, sim::now() + Duration::from_secs(1), Packet::Answer(probe.clone(), Answer::Silent));
+        wires.deliver(me, sim::now() + Duration::from_secs(1), Packet::Answer(probe.clone(), ProbeResult::Silent));
         wires.send(me, asked, None, Packet::Ask(me, probe));
     }
 
-    fn call(&self, to: &str, caller: Caller, take: Callback<Reply>) {
+    fn call(&self, to: &str, caller: Caller, take: Callback<CallResult>) {
         let (wires, me, called) = (&mut *self.world.wires.lock(), self.me, address(to));
         let number = wires.sent;
         wires.socket(me).calls.insert(number, take);
         if wires.refusing.contains(&called) {
-            return wires.deliver(me, sim::now() + millis(0..2), Packet::Reply(number, Reply::Gone));
+            return wires.deliver(me, sim::now() + millis(0..2), Packet::Reply(number, CallResult::Gone));
         }
-        wires.deliver(me, sim::now() + Duration::from_secs(1), Packet::Reply(number, Reply::Silent));
+        wires.deliver(me, sim::now() + Duration::from_secs(1), Packet::Reply(number, CallResult::Silent));
         wires.send(me, called, None, Packet::Call(me, number, caller));
     }
 }
@@ -205,7 +207,7 @@ impl SimNetwork {
                         drop(wires);
                         let (world, me) = (self.world.clone(), self.me);
                         let reply = move |said| {
-                            world.wires.lock().send(me, from, None, Packet::Reply(number, Reply::Broker(said)))
+                            world.wires.lock().send(me, from, None, Packet::Reply(number, CallResult::Broker(said)))
                         };
                         plane.on_call(caller, Box::new(reply));
                     }
@@ -246,7 +248,7 @@ impl SimNetwork {
             }
             Packet::Command(connection, command) => plane.on_command(connection, command),
             Packet::Ended(connection) => plane.on_stream_lost(connection),
-            Packet::Ask(asker, probe) => wires.send(me, asker, None, Packet::Answer(probe, Answer::Present)),
+            Packet::Ask(asker, probe) => wires.send(me, asker, None, Packet::Answer(probe, ProbeResult::Present)),
             Packet::Call(..) => unreachable!("a call is answered with the wires unlocked"),
             Packet::Reply(number, reply) => socket.calls.remove(&number).into_iter().for_each(|take| take(reply)),
             Packet::Answer(probe, answer) => {

@@ -11,7 +11,7 @@ use tenure_controller::clock::{Bell, Clock, Moment, Worker};
 use tenure_controller::message::Network;
 use tenure_controller::peers::NoPeers;
 use tenure_controller::steady::SteadyClock;
-use tenure_controller::{FileLease, Plane, Platform, Settings, Standing, Timeouts};
+use tenure_controller::{FileLease, Plane, PlaneSettings, Platform, Standing, Timeouts};
 use tenure_journal::decision::Registration;
 use tenure_journal::fenced::Claimant;
 use tenure_journal::ids::{FormatVersion, Incarnation, LeaderEpoch, Offset, WallTime};
@@ -125,7 +125,7 @@ fn boot(world: &Arc<World>, host: usize, process: Process) -> Result<Broker, Log
     };
     let (clock, disk) =
         (Arc::new(SteadyClock::new(Arc::new(HostClock(world.clone(), host)), &state)), world.disk.clone());
-    let settings = Settings {
+    let settings = PlaneSettings {
         registration: Arc::new(registration),
         replaces: state.brokers().get(&id).map(|row| row.registration.incarnation),
         timeouts,

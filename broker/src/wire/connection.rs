@@ -33,7 +33,7 @@ const LINGER: Duration = Duration::from_millis(250);
 const SELF_ENDING: [ApiKey; 3] = [ApiKey::SaslHandshake, ApiKey::SaslAuthenticate, ApiKey::AlterUserScramCredentials];
 const LAST_WORD: Duration = Duration::from_millis(500);
 
-type Writer = tokio::sync::Mutex<Box<dyn AsyncWrite + Send + Unpin>>;
+type WriteHalf = tokio::sync::Mutex<Box<dyn AsyncWrite + Send + Unpin>>;
 
 /// A request that has started.
 struct InFlight<'a> {
@@ -57,7 +57,7 @@ pub(super) async fn serve(wire: Arc<Wire>, listener: Arc<Listener>, stream: TcpS
     let _ = stream.set_nodelay(true);
     let admitted = wire.stopping.run_until_cancelled(wire.parts.security.admit(&listener, stream, api_versions)).await;
     let Some(Admitted { reader, writer, session }) = admitted.flatten() else { return };
-    let (mut reader, writer) = (BufReader::new(reader), Writer::new(writer));
+    let (mut reader, writer) = (BufReader::new(reader), WriteHalf::new(writer));
     let client = Arc::new(Client { address, session, leaving: wire.stopping.child_token() });
     let connection = Connection { wire, client, turns: Semaphore::new(PIPELINE as usize) };
 
@@ -84,7 +84,7 @@ pub(super) async fn serve(wire: Arc<Wire>, listener: Arc<Listener>, stream: TcpS
 
 impl Connection {
     /// The client does not have to wait for handlers that cannot be hurried.
-    async fn hang_up_when_ended(&self, writer: &Writer) -> Infallible {
+    async fn hang_up_when_ended(&self, writer: &WriteHalf) -> Infallible {
         self.wire.parts.security.until_ended(&self.client.session).await;
         self.client.leaving.cancel();
         sleep(LAST_WORD).await;
@@ -172,7 +172,7 @@ impl Connection {
         Ok(InFlight { api, header, arrived, completion, request_memory, _turn: turn })
     }
 
-    async fn write(&self, writer: &Writer, mut in_flight: mpsc::Receiver<InFlight<'_>>) -> Result<(), Disconnect> {
+    async fn write(&self, writer: &WriteHalf, mut in_flight: mpsc::Receiver<InFlight<'_>>) -> Result<(), Disconnect> {
         let mut outcome = Ok(());
         while let Some(request) = in_flight.recv().await {
             // After a failure, what has started is still completed, since its memory is in use until then.

@@ -1,6 +1,6 @@
 //! Replacing files that carry authority, so that a writer that was paused or cut off cannot put old content back.
 //!
-//! A writer takes a [`Turn`] **before** it reads what it will write from. Taking one creates the writer's temporary
+//! A writer takes a [`FileTurn`] **before** it reads what it will write from. Taking one creates the writer's temporary
 //! files and then removes everyone else's, whose renames now fail at the file server however late they arrive. So
 //! whatever lands was read after all that landed before it. Nobody holds a lock, so a paused writer blocks nobody.
 
@@ -17,7 +17,7 @@ const LISTINGS: usize = 8;
 
 /// The right to replace each of some files once, until someone else takes a turn at them.
 #[derive(Debug)]
-pub struct Turn<'a> {
+pub struct FileTurn<'a> {
     volume: &'a dyn Volume,
     folder: PathBuf,
     id: Uuid,
@@ -25,7 +25,7 @@ pub struct Turn<'a> {
     files: Vec<&'static str>,
 }
 
-impl<'a> Turn<'a> {
+impl<'a> FileTurn<'a> {
     /// Fails with [`LogError::Fenced`] if someone else takes one at the same moment.
     pub fn take(volume: &'a dyn Volume, folder: &Path, files: &[(&'static str, Access)]) -> Result<Self, LogError> {
         volume.create_folder(folder).during("create", folder)?;
@@ -77,7 +77,7 @@ impl<'a> Turn<'a> {
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for FileTurn<'_> {
     fn drop(&mut self) {
         // The next turn removes what this leaves, so a thread that is going down need not wait for the volume.
         for file in self.files.iter().filter(|_| !std::thread::panicking()) {
@@ -107,7 +107,8 @@ mod tests {
                 loop {
                     sim::sleep(millis(0..200));
                     let early = truth.replace(truth.get() + 1);
-                    if let Ok(mut turn) = Turn::take(&*volume, Path::new("/volume"), &[("file", Access::CreateNew)]) {
+                    if let Ok(mut turn) = FileTurn::take(&*volume, Path::new("/volume"), &[("file", Access::CreateNew)])
+                    {
                         let read = if reads_first { early } else { truth.get() };
                         sim::sleep(millis(0..100));
                         let _ = turn.replace("file", &read.to_be_bytes());

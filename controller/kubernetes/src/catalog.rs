@@ -16,7 +16,7 @@ use tenure_journal::decision::{Custody, Origin};
 use tenure_journal::state::Topic;
 
 use crate::api_server::{ApiServer, answered, describe};
-use crate::resources::{self, Kind, written_by};
+use crate::resources::{self, CustomKind, written_by};
 use crate::topic_watch::{self, STRIMZI_FINALIZER};
 
 /// For all the requests of one call.
@@ -37,11 +37,11 @@ pub(crate) fn user_object(object: &DynamicObject) -> UserObject {
     }
 }
 
-fn label(kind: Kind, name: &str) -> String {
+fn label(kind: CustomKind, name: &str) -> String {
     format!("{} {name}", kind.resource().kind)
 }
 
-fn failure(kind: Kind, name: &str, error: &kube::Error) -> CatalogError {
+fn failure(kind: CustomKind, name: &str, error: &kube::Error) -> CatalogError {
     match error {
         kube::Error::Api(status) if status.is_already_exists() => CatalogError::Exists(label(kind, name)),
         // A missing CRD is a 404 too, but one that names no object.
@@ -58,7 +58,7 @@ impl ResourceCatalog {
         Self(api_server.clone())
     }
 
-    fn api(&self, kind: Kind) -> Api<DynamicObject> {
+    fn api(&self, kind: CustomKind) -> Api<DynamicObject> {
         kind.api(&self.0.client, &self.0.namespace)
     }
 
@@ -68,7 +68,7 @@ impl ResourceCatalog {
 
     async fn create<Spec: Serialize, Detail>(
         &self,
-        kind: Kind,
+        kind: CustomKind,
         new: &Resource<Spec, Detail>,
     ) -> Result<DynamicObject, CatalogError> {
         let mut object = DynamicObject::new(&new.metadata.name, &kind.resource()).data(json!({"spec": new.spec}));
@@ -85,12 +85,12 @@ impl ResourceCatalog {
         make: impl Fn(String) -> KafkaTopic,
     ) -> Result<Result<DynamicObject, Box<DynamicObject>>, CatalogError> {
         for resource in names_for(topic) {
-            match self.create(Kind::Topic, &make(resource.clone())).await {
+            match self.create(CustomKind::Topic, &make(resource.clone())).await {
                 Err(CatalogError::Exists(_)) => {}
                 created => return created.map(Ok),
             }
             // The object of that name may be for another topic.
-            let taken = self.api(Kind::Topic).get(&resource).await;
+            let taken = self.api(CustomKind::Topic).get(&resource).await;
             let taken = taken.map_err(|error| CatalogError::Unavailable(describe(&error)))?;
             if topic_watch::topic_name(&taken) == topic {
                 return Ok(Err(Box::new(taken)));
@@ -102,12 +102,12 @@ impl ResourceCatalog {
     /// Records who asks for a deletion, since the watch is sent an object's last state. Nothing else would ever remove
     /// the finalizer that a manifest from Strimzi may carry. Any other may be there to prevent just this.
     async fn sign_deletion(&self, topic: &Origin, principal: &str) -> Result<(), CatalogError> {
-        let (api, name) = (self.api(Kind::Topic), &topic.resource);
+        let (api, name) = (self.api(CustomKind::Topic), &topic.resource);
         loop {
-            let mut object = api.get(name).await.map_err(|error| failure(Kind::Topic, name, &error))?;
+            let mut object = api.get(name).await.map_err(|error| failure(CustomKind::Topic, name, &error))?;
             let mut signed = KafkaTopic { metadata: resources::metadata(&object), ..KafkaTopic::default() };
             if signed.metadata.uid != topic.uid {
-                return Err(CatalogError::Missing(label(Kind::Topic, name)));
+                return Err(CatalogError::Missing(label(CustomKind::Topic, name)));
             }
             object.finalizers_mut().retain(|finalizer| finalizer != STRIMZI_FINALIZER);
             if let Some(finalizer) = object.finalizers().first() {
@@ -120,7 +120,7 @@ impl ResourceCatalog {
             object.metadata.annotations = Some(signed.metadata.annotations);
             match api.replace(name, &written_by(BROKER_MANAGER), &object).await {
                 Err(error) if answered(&error, 409) => {}
-                written => return written.map(drop).map_err(|error| failure(Kind::Topic, name, &error)),
+                written => return written.map(drop).map_err(|error| failure(CustomKind::Topic, name, &error)),
             }
         }
     }
@@ -129,7 +129,7 @@ impl ResourceCatalog {
     /// status or the rest.
     async fn edit<Spec, Detail>(
         &self,
-        kind: Kind,
+        kind: CustomKind,
         name: &str,
         uid: Option<&str>,
         edit: impl Fn(&mut Resource<Spec, Detail>),
@@ -194,7 +194,7 @@ impl Catalog for ResourceCatalog {
 
     fn edit_topic(&self, topic: &Origin, edit: &TopicEdit, principal: &str) -> Result<(), CatalogError> {
         let edit = |found: &mut KafkaTopic| found.edit(edit, principal);
-        self.wait(self.edit(Kind::Topic, &topic.resource, Some(&topic.uid), edit))
+        self.wait(self.edit(CustomKind::Topic, &topic.resource, Some(&topic.uid), edit))
     }
 
     fn delete_topic(&self, topic: &Origin, principal: &str) -> Result<(), CatalogError> {
@@ -202,8 +202,8 @@ impl Catalog for ResourceCatalog {
             self.sign_deletion(topic, principal).await?;
             let preconditions = Some(Preconditions { uid: Some(topic.uid.clone()), resource_version: None });
             let params = DeleteParams { preconditions, ..DeleteParams::default() };
-            let deleted = self.api(Kind::Topic).delete(&topic.resource, &params).await;
-            match deleted.map_err(|error| failure(Kind::Topic, &topic.resource, &error)) {
+            let deleted = self.api(CustomKind::Topic).delete(&topic.resource, &params).await;
+            match deleted.map_err(|error| failure(CustomKind::Topic, &topic.resource, &error)) {
                 // It was waiting only for the finalizer.
                 Ok(_) | Err(CatalogError::Missing(_)) => Ok(()),
                 Err(error) => Err(error),
@@ -219,7 +219,7 @@ impl Catalog for ResourceCatalog {
             }
         };
         self.wait(async {
-            match self.edit(Kind::Topic, &topic.origin.resource, Some(&topic.origin.uid), reset).await {
+            match self.edit(CustomKind::Topic, &topic.origin.resource, Some(&topic.origin.uid), reset).await {
                 Err(CatalogError::Missing(_)) => {}
                 found => return found.map(|()| topic.origin.clone()),
             }
@@ -230,16 +230,16 @@ impl Catalog for ResourceCatalog {
 
     fn users(&self) -> Result<Vec<UserObject>, CatalogError> {
         self.wait(async {
-            let listed = self.api(Kind::User).list(&ListParams::default()).await;
+            let listed = self.api(CustomKind::User).list(&ListParams::default()).await;
             Ok(listed.map_err(|error| CatalogError::Unavailable(describe(&error)))?.iter().map(user_object).collect())
         })
     }
 
     fn create_user(&self, name: &str, spec: &UserSpec, principal: &str) -> Result<(), CatalogError> {
-        self.wait(self.create(Kind::User, &KafkaUser::requested(name, spec, principal)?)).map(drop)
+        self.wait(self.create(CustomKind::User, &KafkaUser::requested(name, spec, principal)?)).map(drop)
     }
 
     fn edit_user(&self, name: &str, edit: &dyn Fn(&mut UserSpec), principal: &str) -> Result<(), CatalogError> {
-        self.wait(self.edit(Kind::User, name, None, |found: &mut KafkaUser| found.edit(edit, principal)))
+        self.wait(self.edit(CustomKind::User, name, None, |found: &mut KafkaUser| found.edit(edit, principal)))
     }
 }

@@ -11,9 +11,9 @@ use tenure_catalog::users::{UserSpec, UserStatus};
 
 use crate::operator::{ClusterSpec, ClusterStatus};
 use crate::policy;
-use crate::resources::Kind;
+use crate::resources::CustomKind;
 
-impl Kind {
+impl CustomKind {
     fn definition<Spec: JsonSchema, Detail: JsonSchema>(self, columns: &[(&str, &str, &str)]) -> Value {
         let ApiResource { kind, plural, .. } = self.resource();
         let status = [
@@ -72,22 +72,22 @@ fn schema<T: JsonSchema>() -> Value {
 /// The CustomResourceDefinitions, as YAML.
 pub fn crds() -> Result<String, impl std::error::Error + Send + Sync + 'static> {
     serde_saphyr::to_string_multiple(&[
-        keeping_unknown_fields(Kind::Topic.definition::<TopicSpec, TopicStatus>(&[
+        keeping_unknown_fields(CustomKind::Topic.definition::<TopicSpec, TopicStatus>(&[
             ("Topic", "string", ".status.topicName"),
             ("Partitions", "integer", ".spec.partitions"),
         ])),
-        keeping_unknown_fields(Kind::User.definition::<UserSpec, UserStatus>(&[(
+        keeping_unknown_fields(CustomKind::User.definition::<UserSpec, UserStatus>(&[(
             "Authentication",
             "string",
             ".spec.authentication.type",
         )])),
-        Kind::Cluster.definition::<ClusterSpec, ClusterStatus>(&[("Brokers", "integer", ".spec.brokers")]),
+        CustomKind::Cluster.definition::<ClusterSpec, ClusterStatus>(&[("Brokers", "integer", ".spec.brokers")]),
     ])
 }
 
 /// The admission policies that go with them, as YAML.
 pub fn policies() -> Result<String, impl std::error::Error + Send + Sync + 'static> {
-    let specs = [(Kind::Topic, schema::<TopicSpec>()), (Kind::User, schema::<UserSpec>())];
+    let specs = [(CustomKind::Topic, schema::<TopicSpec>()), (CustomKind::User, schema::<UserSpec>())];
     serde_saphyr::to_string_multiple(
         &specs.map(|(kind, spec)| policy::admission(&kind.resource().plural, &spec)).concat(),
     )

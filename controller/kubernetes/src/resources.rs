@@ -18,13 +18,13 @@ use crate::watch::{self, Mirror, Mirrored, Witness};
 pub(crate) const OPERATOR_MANAGER: &str = "tenure-operator";
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Kind {
+pub(crate) enum CustomKind {
     Topic,
     User,
     Cluster,
 }
 
-impl Kind {
+impl CustomKind {
     pub(crate) fn resource(self) -> ApiResource {
         ApiResource::from_gvk(&GroupVersionKind::gvk(GROUP, VERSION, &format!("Kafka{self:?}")))
     }
@@ -47,7 +47,7 @@ impl Kind {
 }
 
 /// Deleting a CRD deletes its objects one by one, which nobody meant.
-pub(crate) struct Defined(pub(crate) Kind, pub(crate) Client);
+pub(crate) struct Defined(pub(crate) CustomKind, pub(crate) Client);
 
 impl Witness<DynamicObject> for Defined {
     async fn listed(&self) -> Result<Option<u64>, String> {

@@ -11,15 +11,15 @@ use tenure_catalog::topics::{Deletion, KafkaTopic, TopicListing, TopicSpec};
 use tenure_journal::decision::Revision;
 
 use crate::api_server::{answered, describe};
-use crate::resources::{self, Defined, Kind};
+use crate::resources::{self, CustomKind, Defined};
 use crate::watch::{self, Mirror, Mirrored, Witness};
 
 pub(crate) const STRIMZI_FINALIZER: &str = "strimzi.io/topic-operator";
 
 pub(crate) fn mirror(client: &Client, namespace: &str) -> Mirrored<DynamicObject> {
-    let api = Kind::Topic.api(client, namespace);
+    let api = CustomKind::Topic.api(client, namespace);
     let witness = Intent {
-        defined: Defined(Kind::Topic, client.clone()),
+        defined: Defined(CustomKind::Topic, client.clone()),
         topics: api.clone(),
         namespaces: Api::all(client.clone()),
         namespace: namespace.into(),

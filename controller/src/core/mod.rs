@@ -19,7 +19,7 @@ use uuid::Uuid;
 use crate::clock::Moment;
 use crate::election::Mandate;
 use crate::liveness::Liveness;
-use crate::message::{Beat, Condition, Connection, Hello, Probe};
+use crate::message::{Beat, Condition, Hello, Probe, StreamNumber};
 use crate::timeouts::Timeouts;
 
 #[derive(Clone, Debug)]
@@ -43,7 +43,7 @@ pub(crate) struct Core {
     rules: topics::Rules,
     new_id: Box<dyn FnMut() -> Uuid + Send>,
     liveness: Liveness,
-    connections: BTreeMap<NodeId, (Incarnation, Connection)>,
+    connections: BTreeMap<NodeId, (Incarnation, StreamNumber)>,
     last_tick: Duration,
     /// The last controller, if it let the Lease expire, and when its time to connect is up.
     lapsed: Option<(NodeId, Duration)>,

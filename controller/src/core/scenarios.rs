@@ -32,7 +32,7 @@ fn hello(broker: u32, run: u32) -> Hello {
     Hello {
         registration: Arc::new(registration),
         replaces: run.checked_sub(1).map(|run| incarnation(broker, run)),
-        connection: Connection(1),
+        connection: StreamNumber(1),
     }
 }
 
@@ -252,7 +252,7 @@ fn a_restart_renews_epochs_and_the_earlier_incarnation_then_changes_nothing() {
     scene.expect(&["10.0 broker-1 registered", "10.0 orders-1 → broker-1 at 2: Restart"]);
     let head = scene.state.head();
     scene.say(hello(1, 0), Condition::Draining, Vec::new());
-    scene.say(Hello { connection: Connection(0), ..hello(1, 1) }, Condition::Draining, Vec::new());
+    scene.say(Hello { connection: StreamNumber(0), ..hello(1, 1) }, Condition::Draining, Vec::new());
     scene.input(Input::Gone(incarnation(1, 0)));
     assert_eq!(scene.state.head(), head);
 }

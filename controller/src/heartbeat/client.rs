@@ -13,7 +13,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use super::dial::{DialError, call, dial, probe, verdict};
 use super::encoding::{self, proto};
 use super::{Secret, server};
-use crate::message::{Beat, Callback, Caller, Command, Connection, Network, Probe, Reply};
+use crate::message::{Beat, CallResult, Callback, Caller, Command, Network, Probe, StreamNumber};
 use crate::plane::Plane;
 
 /// Beats that may wait for a slow stream. Past this they are dropped; their reports are repeated.
@@ -52,7 +52,7 @@ impl GrpcNetwork {
 }
 
 impl Network for GrpcNetwork {
-    fn connect(&self, address: &str, connection: Connection) {
+    fn connect(&self, address: &str, connection: StreamNumber) {
         let (plane, secret, address) = (self.plane.clone(), self.secret.clone(), address.to_owned());
         let (beats, outgoing) = mpsc::channel(MAX_WAITING_BEATS);
         let request = ReceiverStream::new(outgoing);
@@ -66,7 +66,7 @@ impl Network for GrpcNetwork {
             }
             .await;
             match ended.as_ref().err().and_then(verdict) {
-                Some(Reply::Foreign) => {
+                Some(CallResult::Foreign) => {
                     tracing::warn!(address, "the controller has another secret: is it on the same volume?");
                 }
                 _ => tracing::debug!(address, ?ended, "the stream to the controller ended"),
@@ -104,7 +104,7 @@ impl Network for GrpcNetwork {
         });
     }
 
-    fn call(&self, address: &str, caller: Caller, take: Callback<Reply>) {
+    fn call(&self, address: &str, caller: Caller, take: Callback<CallResult>) {
         let (address, secret) = (address.to_owned(), self.secret.clone());
         self.runtime.spawn(async move { take(call(&address, &caller, &secret).await) });
     }

@@ -9,7 +9,7 @@ use tonic::transport::{Channel, Endpoint};
 use super::Secret;
 use super::encoding::proto::control_client::ControlClient;
 use super::encoding::{self, proto};
-use crate::message::{Answer, Caller, Probe, Reply};
+use crate::message::{CallResult, Caller, Probe, ProbeResult};
 
 const TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -21,16 +21,16 @@ pub(super) async fn dial(address: &str, secret: &Secret) -> Result<ControlClient
 }
 
 /// What a failure proves, if anything.
-pub(super) fn verdict(error: &DialError) -> Option<Reply> {
+pub(super) fn verdict(error: &DialError) -> Option<CallResult> {
     let causes = std::iter::successors(Some(&**error as &(dyn Error + 'static)), |error| (*error).source());
     causes.filter_map(<dyn Error>::downcast_ref::<io::Error>).find_map(|error| match error.get_ref() {
-        Some(inner) if inner.is::<rustls::Error>() => Some(Reply::Foreign),
-        _ => (error.kind() == io::ErrorKind::ConnectionRefused).then_some(Reply::Gone),
+        Some(inner) if inner.is::<rustls::Error>() => Some(CallResult::Foreign),
+        _ => (error.kind() == io::ErrorKind::ConnectionRefused).then_some(CallResult::Gone),
     })
 }
 
 /// The answer, or why there is none.
-async fn ask<T, Asking: Future<Output = Result<T, DialError>>>(attempt: impl Fn() -> Asking) -> Result<T, Reply> {
+async fn ask<T, Asking: Future<Output = Result<T, DialError>>>(attempt: impl Fn() -> Asking) -> Result<T, CallResult> {
     let answer = async {
         // A process that is dying may accept a connection and then reset it. A moment later it refuses.
         for pause_ms in [2, 5, 20, 100, 300] {
@@ -40,41 +40,43 @@ async fn ask<T, Asking: Future<Output = Result<T, DialError>>>(attempt: impl Fn(
                 Err(None) => tokio::time::sleep(Duration::from_millis(pause_ms)).await,
             }
         }
-        Err(Reply::Silent)
+        Err(CallResult::Silent)
     };
-    tokio::time::timeout(TIMEOUT, answer).await.unwrap_or(Err(Reply::Silent))
+    tokio::time::timeout(TIMEOUT, answer).await.unwrap_or(Err(CallResult::Silent))
 }
 
 /// Asks a control address whether the process that registered it is still there.
-pub async fn probe(probe: &Probe, secret: &Secret) -> Answer {
+pub async fn probe(probe: &Probe, secret: &Secret) -> ProbeResult {
     if probe.address.is_empty() {
-        return Answer::Gone;
+        return ProbeResult::Gone;
     }
     let identify = || async { Ok(dial(&probe.address, secret).await?.identify(proto::Empty {}).await?.into_inner()) };
     match ask(identify).await {
-        Ok(identity) if identity.incarnation.parse() == Ok(probe.incarnation) => Answer::Present,
-        Err(Reply::Silent) => Answer::Silent,
-        _ => Answer::Gone,
+        Ok(identity) if identity.incarnation.parse() == Ok(probe.incarnation) => ProbeResult::Present,
+        Err(CallResult::Silent) => ProbeResult::Silent,
+        _ => ProbeResult::Gone,
     }
 }
 
 /// Asks whoever is at `address` whether it sees `caller`'s file.
-pub async fn call(address: &str, caller: &Caller, secret: &Secret) -> Reply {
+pub async fn call(address: &str, caller: &Caller, secret: &Secret) -> CallResult {
     let call = || async { Ok(dial(address, secret).await?.call(proto::Identity::from(caller)).await?.into_inner()) };
     match ask(call).await {
-        Ok(testimony) => encoding::decode_testimony(testimony).map_or(Reply::Silent, Reply::Broker),
+        Ok(testimony) => encoding::decode_testimony(testimony).map_or(CallResult::Silent, CallResult::Broker),
         Err(reply) => reply,
     }
 }
 
 /// Whether some broker of format 1 is at `address`. One is known by its refusal of a plain call that has no secret.
-pub async fn probe_format_1(address: &str) -> Answer {
+pub async fn probe_format_1(address: &str) -> ProbeResult {
     let identify = || async {
         let channel = Endpoint::from_shared(format!("http://{address}"))?.connect().await?;
         match ControlClient::new(channel).identify(proto::Empty {}).await {
-            Err(status) if status.code() == tonic::Code::Unauthenticated => Ok(Answer::Present),
-            _ => Ok(Answer::Gone),
+            Err(status) if status.code() == tonic::Code::Unauthenticated => Ok(ProbeResult::Present),
+            _ => Ok(ProbeResult::Gone),
         }
     };
-    ask(identify).await.unwrap_or_else(|reply| if reply == Reply::Silent { Answer::Silent } else { Answer::Gone })
+    ask(identify)
+        .await
+        .unwrap_or_else(|reply| if reply == CallResult::Silent { ProbeResult::Silent } else { ProbeResult::Gone })
 }

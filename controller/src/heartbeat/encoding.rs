@@ -7,7 +7,7 @@ use tenure_journal::codec;
 use tenure_journal::decision::{Endpoint, Registration};
 use tenure_journal::ids::*;
 
-use crate::message::{Beat, Caller, Command, Condition, Connection, Hello, Report, Testimony};
+use crate::message::{Beat, Caller, Command, Condition, Hello, Report, StreamNumber, Testimony};
 use proto::report::News;
 
 #[allow(unreachable_pub, clippy::unwrap_used)]
@@ -107,7 +107,7 @@ pub(super) fn decode_beat(beat: proto::Beat) -> Option<Beat> {
     let replaces = hello.replaces.map(|replaced| replaced.parse()).transpose().ok()?;
     let usual = if beat.draining { Condition::Draining } else { Condition::Healthy };
     Some(Beat {
-        hello: Hello { registration: Arc::new(registration), replaces, connection: Connection(hello.connection) },
+        hello: Hello { registration: Arc::new(registration), replaces, connection: StreamNumber(hello.connection) },
         periodic: beat.periodic,
         condition: beat.unhealthy.map_or(usual, Condition::Unhealthy),
         reports: beat.reports.into_iter().filter_map(decode_report).collect(),

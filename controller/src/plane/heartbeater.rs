@@ -7,7 +7,7 @@ use std::time::Duration;
 use tenure_journal::ids::{ControllerEpoch, Incarnation};
 
 use super::{Facts, Plane};
-use crate::message::{Answer, Beat, Condition, Connection, Network, Probe};
+use crate::message::{Beat, Condition, Network, Probe, ProbeResult, StreamNumber};
 
 const FIRST_REDIAL: Duration = Duration::from_millis(5);
 /// Reports that follow others this closely share a beat, so that their decisions do not slow the takeovers down.
@@ -16,7 +16,7 @@ const GATHER: Duration = Duration::from_millis(20);
 /// This broker's stream to the controller.
 #[derive(Debug, Default)]
 pub(super) struct Stream {
-    connection: Connection,
+    connection: StreamNumber,
     phase: StreamPhase,
     /// The epoch of the last command that any stream brought.
     established_with: Option<ControllerEpoch>,
@@ -38,7 +38,7 @@ enum StreamPhase {
 }
 
 impl Stream {
-    pub(super) fn connection(&self) -> Connection {
+    pub(super) fn connection(&self) -> StreamNumber {
         self.connection
     }
 
@@ -46,7 +46,7 @@ impl Stream {
         matches!(self.phase, StreamPhase::Established { .. } | StreamPhase::Local)
     }
 
-    pub(super) fn heard(&mut self, connection: Connection, epoch: ControllerEpoch, now: Duration) {
+    pub(super) fn heard(&mut self, connection: StreamNumber, epoch: ControllerEpoch, now: Duration) {
         if connection == self.connection
             && matches!(self.phase, StreamPhase::Dialling { .. } | StreamPhase::Established { .. })
         {
@@ -54,7 +54,7 @@ impl Stream {
         }
     }
 
-    pub(super) fn lost(&mut self, connection: Connection) {
+    pub(super) fn lost(&mut self, connection: StreamNumber) {
         if connection == self.connection {
             self.phase = StreamPhase::Broken;
         }
@@ -206,7 +206,7 @@ impl Heartbeater {
         let answers = std::mem::take(&mut facts.answers);
         if let Some(Target::Other(epoch, probe)) = &self.target
             && facts.stream.established_with == Some(*epoch)
-            && answers.get(&probe.incarnation) == Some(&Answer::Gone)
+            && answers.get(&probe.incarnation) == Some(&ProbeResult::Gone)
             && facts.crashed.replace((*epoch, probe.incarnation)) != facts.crashed
         {
             self.plane.bells.seat.ring();
@@ -215,7 +215,7 @@ impl Heartbeater {
         let mut renamed = false;
         if let Some(probe) = self.challenged.take_if(|probe| answers.contains_key(&probe.incarnation)) {
             match answers.get(&probe.incarnation) {
-                Some(Answer::Present) => facts.twin = Some(probe.address),
+                Some(ProbeResult::Present) => facts.twin = Some(probe.address),
                 _ => (facts.replaces, renamed) = (Some(probe.incarnation), true),
             }
         }

@@ -34,7 +34,7 @@ use crate::core::Input;
 use crate::election::Mandate;
 use crate::lease::{LeaseRecord, LeaseStore};
 use crate::message::{
-    Answer, Beat, Callback, Caller, Command, Condition, Connection, Hello, Network, Probe, Report, Testimony,
+    Beat, Callback, Caller, Command, Condition, Hello, Network, Probe, ProbeResult, Report, StreamNumber, Testimony,
 };
 use crate::peers::Peers;
 use crate::presence::Presence;
@@ -55,12 +55,12 @@ pub struct Platform {
     pub catalog: Arc<dyn Catalog>,
     pub peers: Arc<dyn Peers>,
     /// Run about once a second by the controller, off the decision path.
-    pub chore: Option<Chore>,
+    pub chore: Option<PlatformChore>,
 }
 
-pub type Chore = Arc<dyn Fn(&ClusterState) + Send + Sync>;
+pub type PlatformChore = Arc<dyn Fn(&ClusterState) + Send + Sync>;
 
-pub struct Settings {
+pub struct PlaneSettings {
     pub registration: Arc<Registration>,
     /// The journal's incarnation for this name when the broker started, which it found to be gone.
     pub replaces: Option<Incarnation>,
@@ -80,7 +80,7 @@ pub struct Settings {
 }
 
 pub struct Plane {
-    settings: Settings,
+    settings: PlaneSettings,
     presence: Presence,
     facts: Mutex<Facts>,
     bells: Bells,
@@ -120,7 +120,7 @@ struct Facts {
     outbox: outbox::Outbox,
     stream: heartbeater::Stream,
     crashed: Option<(ControllerEpoch, Incarnation)>,
-    answers: BTreeMap<Incarnation, Answer>,
+    answers: BTreeMap<Incarnation, ProbeResult>,
     announced: Sequence,
     stale_commands: u64,
 
@@ -151,7 +151,7 @@ pub struct Status {
 
 impl Plane {
     /// `cursor` is how far the broker has followed the journal, and `lease` what it has read of the Lease.
-    pub fn new(settings: Settings, cursor: Arc<Cursor>, lease: Option<LeaseRecord>) -> Arc<Self> {
+    pub fn new(settings: PlaneSettings, cursor: Arc<Cursor>, lease: Option<LeaseRecord>) -> Arc<Self> {
         let facts = Facts { cursor, lease, replaces: settings.replaces, ..Facts::default() };
         let presence = Presence::new(settings.volume.clone(), &settings.layout);
         Arc::new(Self { settings, presence, facts: Mutex::new(facts), bells: Bells::default() })
@@ -283,7 +283,7 @@ impl Plane {
         self.tell_driver(Input::Disconnected(hello));
     }
 
-    pub fn on_command(&self, connection: Connection, command: Command) {
+    pub fn on_command(&self, connection: StreamNumber, command: Command) {
         let now = self.now();
         let mut facts = self.facts.lock();
         let floor =
@@ -301,16 +301,16 @@ impl Plane {
     }
 
     /// This broker's own stream to the controller has ended, or could not be opened.
-    pub fn on_stream_lost(&self, connection: Connection) {
+    pub fn on_stream_lost(&self, connection: StreamNumber) {
         self.facts.lock().stream.lost(connection);
         self.bells.follower.ring();
         self.bells.heartbeater.ring();
     }
 
-    pub fn on_answer(&self, probe: &Probe, answer: Answer) {
+    pub fn on_answer(&self, probe: &Probe, answer: ProbeResult) {
         self.facts.lock().answers.insert(probe.incarnation, answer);
         self.bells.heartbeater.ring();
-        if answer == Answer::Gone {
+        if answer == ProbeResult::Gone {
             self.tell_driver(Input::Gone(probe.incarnation));
         }
     }

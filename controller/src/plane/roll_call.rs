@@ -12,7 +12,7 @@ use tenure_journal::state::ClusterState;
 use tenure_journal::{Complaint, LogError};
 
 use super::{Exclusion, Plane, Standing};
-use crate::message::{Network, Reply, Testimony};
+use crate::message::{CallResult, Network, Testimony};
 use crate::steady::Setting;
 
 /// Between rounds, while nothing is in question.
@@ -27,7 +27,7 @@ const SLOWEST_READING: Duration = Duration::from_secs(1);
 const NOTES_AN_HOUR: u32 = 12;
 
 /// For each address asked: its reply, and when that came.
-type Replies = BTreeMap<String, Option<(Reply, Duration)>>;
+type Replies = BTreeMap<String, Option<(CallResult, Duration)>>;
 
 pub(super) struct RollCall {
     plane: Arc<Plane>,
@@ -159,8 +159,8 @@ impl RollCall {
             return;
         };
         let plane = self.plane.clone();
-        let testimony = |reply: &Option<(Reply, Duration)>| match *reply {
-            Some((Reply::Broker(said), at)) if said.incarnation != plane.incarnation() => Some((said, at)),
+        let testimony = |reply: &Option<(CallResult, Duration)>| match *reply {
+            Some((CallResult::Broker(said), at)) if said.incarnation != plane.incarnation() => Some((said, at)),
             _ => None,
         };
         let heard: Vec<(&String, Testimony, Duration)> = replies
@@ -192,9 +192,10 @@ impl RollCall {
             let root = plane.settings.layout.root().to_owned();
             return plane.exclude(Exclusion::Copy { root, peer: String::clone(address) });
         }
-        let is = |reply: &Option<(Reply, Duration)>, kind: Reply| reply.is_some_and(|(reply, _)| reply == kind);
+        let is =
+            |reply: &Option<(CallResult, Duration)>, kind: CallResult| reply.is_some_and(|(reply, _)| reply == kind);
         let foreign_holder =
-            self.holder().filter(|holder| replies.get(holder).is_some_and(|it| is(it, Reply::Foreign)));
+            self.holder().filter(|holder| replies.get(holder).is_some_and(|it| is(it, CallResult::Foreign)));
         if let Some(holder) = foreign_holder.filter(|_| state.awaits_restart()) {
             return plane.exclude(Exclusion::LeaseInUse { holder });
         }
@@ -207,7 +208,7 @@ impl RollCall {
         self.tell(plane.settings.clock.compare(&Vec::from_iter(clocks.into_values()), others.count() + 1));
 
         // Silence may be a lost host, which must not keep the others down for ever.
-        self.is_unproven = !self.is_vouched_for && replies.values().any(|reply| is(reply, Reply::Silent));
+        self.is_unproven = !self.is_vouched_for && replies.values().any(|reply| is(reply, CallResult::Silent));
         let has_waited = self.shown.is_some_and(|since| plane.now() >= since + plane.settings.timeouts.suspect);
         if stranger.is_none() && (!self.is_unproven || has_waited) {
             plane.admit();

@@ -20,28 +20,28 @@ const CLOSER_BACKLOG: usize = 16;
 
 type Device = u64;
 /// Each use of a file takes the next number, so the lowest belongs to the file that has waited longest.
-type Turn = (Device, u64);
+type UseNumber = (Device, u64);
 
 #[derive(Debug)]
-pub(super) struct Table {
+pub(super) struct OpenFiles {
     capacity: fn() -> usize,
-    open: Mutex<(BTreeMap<Turn, Arc<File>>, u64)>,
+    open: Mutex<(BTreeMap<UseNumber, Arc<File>>, u64)>,
     closers: Mutex<BTreeMap<Device, SyncSender<Arc<File>>>>,
 }
 
-pub(super) static PROCESS: Table =
-    Table::new(|| getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize / 2));
+pub(super) static PROCESS: OpenFiles =
+    OpenFiles::new(|| getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize / 2));
 
-impl Table {
+impl OpenFiles {
     const fn new(capacity: fn() -> usize) -> Self {
         Self { capacity, open: Mutex::new((BTreeMap::new(), 0)), closers: Mutex::new(BTreeMap::new()) }
     }
 
-    fn take(&self, turn: Turn) -> Option<Arc<File>> {
+    fn take(&self, turn: UseNumber) -> Option<Arc<File>> {
         self.open.lock().0.remove(&turn)
     }
 
-    fn put(&self, device: Device, file: Arc<File>) -> Turn {
+    fn put(&self, device: Device, file: Arc<File>) -> UseNumber {
         let (files, last) = &mut *self.open.lock();
         *last += 1;
         files.insert((device, *last), file);
@@ -83,18 +83,18 @@ impl Table {
 
 #[derive(Debug)]
 pub(super) struct Descriptor {
-    table: &'static Table,
+    table: &'static OpenFiles,
     path: PathBuf,
     /// They never create the file: a fence that has gone must not come back lowered.
     reopening: OpenOptions,
     inode: u64,
-    turn: Mutex<Turn>,
+    turn: Mutex<UseNumber>,
     /// Held from a write to its sync, since only a file that stayed open is sure to report that write's failure.
     unsynced: Mutex<Option<Arc<File>>>,
 }
 
 impl Descriptor {
-    pub(super) fn open(table: &'static Table, path: &Path, mut options: OpenOptions) -> io::Result<Self> {
+    pub(super) fn open(table: &'static OpenFiles, path: &Path, mut options: OpenOptions) -> io::Result<Self> {
         let file = options.open(path)?;
         let (device, inode) = file.metadata().map(|found| (found.dev(), found.ino()))?;
         table.make_room(device);
@@ -142,13 +142,13 @@ mod tests {
 
     use super::*;
 
-    fn create(table: &'static Table, path: &Path) -> Descriptor {
+    fn create(table: &'static OpenFiles, path: &Path) -> Descriptor {
         Descriptor::open(table, path, File::options().read(true).write(true).create(true).clone()).unwrap()
     }
 
     #[test]
     fn more_files_than_fit_are_all_usable_and_an_unsynced_one_stays_open() {
-        static TABLE: Table = Table::new(|| 2);
+        static TABLE: OpenFiles = OpenFiles::new(|| 2);
         let folder = tempfile::tempdir().unwrap();
         let path = |number: u8| folder.path().join(number.to_string());
         let files = Vec::from_iter((0..5).map(|number| create(&TABLE, &path(number))));
@@ -168,7 +168,7 @@ mod tests {
 
     #[test]
     fn a_device_whose_closes_are_stuck_keeps_its_files_and_holds_up_no_other() {
-        static TABLE: Table = Table::new(|| 3);
+        static TABLE: OpenFiles = OpenFiles::new(|| 3);
         let open = |device| {
             TABLE.make_room(device);
             TABLE.put(device, Arc::new(tempfile::tempfile().unwrap()))
@@ -182,7 +182,7 @@ mod tests {
 
     #[test]
     fn a_closed_file_is_neither_created_again_nor_mistaken_for_a_namesake() {
-        static TABLE: Table = Table::new(|| 1);
+        static TABLE: OpenFiles = OpenFiles::new(|| 1);
         let folder = tempfile::tempdir().unwrap();
         let [path, aside, other] = ["fence", "aside", "other"].map(|name| folder.path().join(name));
         let (fence, _other) = (create(&TABLE, &path), create(&TABLE, &other));

@@ -13,7 +13,7 @@ use crate::replacement::Replacement;
 
 /// The volumes that partitions may have been moved to.
 #[derive(Debug, clap::Args)]
-pub(crate) struct Volumes {
+pub(crate) struct VolumeArgs {
     /// Where another volume of the brokers' [storage.volumes] is mounted
     #[arg(long, value_name = "NAME=DIR", value_parser = named_folder)]
     volume: Vec<(VolumeName, PathBuf)>,
@@ -47,7 +47,7 @@ impl Site {
     }
 }
 
-impl Volumes {
+impl VolumeArgs {
     pub(crate) fn named(&self) -> &[(VolumeName, PathBuf)] {
         &self.volume
     }

@@ -27,7 +27,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 pub(crate) use history::History;
-pub(crate) use inventory::{Volumes, named_folder};
+pub(crate) use inventory::{VolumeArgs, named_folder};
 pub(crate) use log::follow;
 pub(crate) use output::Output;
 pub(crate) use point::Point;
@@ -60,7 +60,7 @@ pub(crate) struct Format {
 }
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct Source {
+pub(crate) struct DataArgs {
     /// A volume, or a copy of its __cluster or journal folder
     #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     data: PathBuf,
@@ -93,7 +93,7 @@ impl Format {
     }
 }
 
-impl Source {
+impl DataArgs {
     pub(crate) fn answer(self, command: impl FnOnce(&History, &mut Output) -> Outcome) -> ExitCode {
         self.format.answer(|out| History::consult(&self.data, out, command))
     }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use tenure_journal::ids::WallTime;
-use tenure_journal::{Place, Staleness};
+use tenure_journal::{FilePosition, Staleness};
 
 use super::wording::{Line, Tone, Wording};
 
@@ -15,7 +15,7 @@ pub(super) fn refusal(why: Staleness) -> &'static str {
 }
 
 /// A rejected decision in words, each line marked so that none can be taken for history.
-pub(super) fn lines(wording: &Wording<'_>, events: Vec<Line>, why: Staleness, at: Place<'_>) -> Vec<Line> {
+pub(super) fn lines(wording: &Wording<'_>, events: Vec<Line>, why: Staleness, at: FilePosition<'_>) -> Vec<Line> {
     let decision = wording.decision;
     let text = format!(
         "wrote its own #{} at controller epoch {}, {}; nobody applied it ({}, byte {})",

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use crate::audit::{self, Source, Stretch};
+use crate::audit::{self, DataArgs, Stretch};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -14,7 +14,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     filter: audit::log::Filter,
     #[command(flatten)]
-    source: Source,
+    source: DataArgs,
 }
 
 pub(crate) fn run(Args { stretch, follow, filter, source }: Args) -> ExitCode {

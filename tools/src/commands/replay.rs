@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use crate::audit::{self, Point, Source};
+use crate::audit::{self, DataArgs, Point};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -13,7 +13,7 @@ pub(crate) struct Args {
     #[arg(long, short)]
     all: bool,
     #[command(flatten)]
-    source: Source,
+    source: DataArgs,
 }
 
 pub(crate) fn run(Args { at, all, source }: Args) -> ExitCode {

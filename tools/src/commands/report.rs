@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::audit::{self, Source, Stretch};
+use crate::audit::{self, DataArgs, Stretch};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -13,7 +13,7 @@ pub(crate) struct Args {
     #[arg(long, short, value_name = "FILE", default_value = "incident.html")]
     output: PathBuf,
     #[command(flatten)]
-    source: Source,
+    source: DataArgs,
 }
 
 pub(crate) fn run(Args { stretch, output, source }: Args) -> ExitCode {

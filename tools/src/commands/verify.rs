@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use tenure_journal::ids::ChainHash;
 
-use crate::audit::{self, Source, Volumes};
+use crate::audit::{self, DataArgs, VolumeArgs};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -12,9 +12,9 @@ pub(crate) struct Args {
     #[arg(long, value_name = "HASH")]
     expect_hash: Option<ChainHash>,
     #[command(flatten)]
-    volumes: Volumes,
+    volumes: VolumeArgs,
     #[command(flatten)]
-    source: Source,
+    source: DataArgs,
 }
 
 pub(crate) fn run(Args { expect_hash, volumes, source }: Args) -> ExitCode {

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use tenure_journal::ids::{BrokerName, Offset};
 
 use crate::audit::why::{self, Question};
-use crate::audit::{Point, Source};
+use crate::audit::{DataArgs, Point};
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("subject").required(true))]
@@ -29,7 +29,7 @@ pub(crate) struct Args {
     #[arg(long, short)]
     all: bool,
     #[command(flatten)]
-    source: Source,
+    source: DataArgs,
 }
 
 pub(crate) fn run(Args { partition, group, broker, at, offset, all, source }: Args) -> ExitCode {

@@ -19,7 +19,7 @@ use super::Options;
 use super::repair::Repair;
 use crate::audit::history::{END, Pass, START, progress};
 use crate::audit::names::topic_of;
-use crate::audit::{CommandError, History, Outcome, Volumes, inventory};
+use crate::audit::{CommandError, History, Outcome, VolumeArgs, inventory};
 use crate::replacement::Replacement;
 
 /// Anyone can edit `assignment.json`, so its version is believed only this far beyond the journal's.
@@ -254,7 +254,7 @@ impl Diagnosis {
         &mut self,
         history: &History,
         layout: &Layout,
-        volumes: &Volumes,
+        volumes: &VolumeArgs,
         state: &ClusterState,
         journalled: &ClusterState,
     ) -> Outcome<Option<String>> {

@@ -27,7 +27,7 @@ use tenure_journal::{Cursor, During, Folders, Journal, Layout};
 use self::diagnosis::Diagnosis;
 use crate::audit::wording::Tone;
 use crate::audit::words::{count, list};
-use crate::audit::{CommandError, History, Outcome, Output, Volumes};
+use crate::audit::{CommandError, History, Outcome, Output, VolumeArgs};
 use crate::replacement::Replacement;
 
 /// The writer of a recovery's segment. No broker has this node id in practice.
@@ -48,7 +48,7 @@ pub(crate) struct Options {
     #[arg(long, requires = "yes")]
     assume_stopped: bool,
     #[command(flatten)]
-    volumes: Volumes,
+    volumes: VolumeArgs,
 }
 
 pub(crate) fn run(data: &Path, options: &Options, out: &mut Output) -> Outcome {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tenure_controller::heartbeat::{Secret, call};
-use tenure_controller::message::{Caller, Reply};
+use tenure_controller::message::{CallResult, Caller};
 use tenure_controller::presence::Presence;
 use tenure_journal::decision::Registration;
 use tenure_journal::ids::BrokerName;
@@ -56,7 +56,7 @@ fn serves_the_original(volume: &Arc<dyn Volume>, layout: &Layout, me: &Caller, a
     presence.show(me)?;
     let is_elsewhere = (0..ASKS.0).all(|attempt| {
         std::thread::sleep(ASKS.1 * attempt.min(1));
-        matches!(runtime.block_on(call(address, me, &secret)), Reply::Broker(said) if !said.sees_caller)
+        matches!(runtime.block_on(call(address, me, &secret)), CallResult::Broker(said) if !said.sees_caller)
     });
     presence.withdraw(me)?;
     Ok(is_elsewhere)

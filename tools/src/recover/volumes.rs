@@ -8,10 +8,10 @@ use tenure_journal::volume::Volume;
 use tenure_journal::{Layout, Tailer};
 use tenure_storage::second::SecondVolume;
 
-use crate::audit::{Outcome, Volumes};
+use crate::audit::{Outcome, VolumeArgs};
 
 /// Marks each named volume for the recovered cluster, unless it lacks its logs. Returns those in use that are left out.
-pub(super) fn mark(own: &Arc<dyn Volume>, layout: &Layout, volumes: &Volumes) -> Outcome<BTreeSet<VolumeName>> {
+pub(super) fn mark(own: &Arc<dyn Volume>, layout: &Layout, volumes: &VolumeArgs) -> Outcome<BTreeSet<VolumeName>> {
     let mut journal = Tailer::open(own.clone(), &layout.folders());
     journal.poll(|_, _| {})?;
     let state = journal.cursor().state();

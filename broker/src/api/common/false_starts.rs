@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use kafka_protocol::messages::produce_request::TopicProduceData;
 use parking_lot::Mutex;
-use tenure_storage::batch::Header;
+use tenure_storage::batch::BatchHeader;
 
 /// Longer than a client waits for a request that is in flight, and shorter than any log remembers a producer. The
 /// first batch may be stored by another broker, so this one must not wait for it for ever.
@@ -32,7 +32,7 @@ pub(crate) struct Attempt {
 
 impl FalseStarts {
     pub(crate) fn attempt(&self, topic: &TopicProduceData, index: i32, records: &[u8]) -> Option<Attempt> {
-        let stamp = Header::read(records)?.producer()?;
+        let stamp = BatchHeader::read(records)?.producer()?;
         let key = self.hasher.hash_one((&topic.name, topic.topic_id, index, stamp.id, stamp.epoch));
         Some(Attempt { key, is_first: stamp.first_sequence == 0 })
     }

@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use crate::api::Context;
 use crate::api::errors::KafkaResult;
 use crate::groups::coordinator::Coordinator;
-use crate::groups::member::Reply;
+use crate::groups::member::Responder;
 use crate::groups::{MAX_GROUP_ID_LEN, Now, Slot};
 use crate::leaders::NotServed;
 use crate::security::{Operation, Resource};
@@ -60,7 +60,7 @@ pub(crate) async fn own_slot(cx: &Context, group: &str) -> KafkaResult<Arc<Slot>
 pub(crate) async fn wait_for_members<T>(
     cx: &Context,
     slot: &Arc<Slot>,
-    ask: impl FnOnce(&mut Coordinator, Reply<T>, Now),
+    ask: impl FnOnce(&mut Coordinator, Responder<T>, Now),
 ) -> KafkaResult<T> {
     let (reply, replied) = oneshot::channel();
     slot.step(|coordinator, now| {

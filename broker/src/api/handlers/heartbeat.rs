@@ -6,10 +6,10 @@ use kafka_protocol::messages::{HeartbeatRequest, HeartbeatResponse};
 use crate::api::Context;
 use crate::api::common::slots::own_slot;
 use crate::api::errors::code;
-use crate::groups::member::Caller;
+use crate::groups::member::Requester;
 
 pub(crate) async fn handle(cx: Context, request: HeartbeatRequest) -> HeartbeatResponse {
-    let caller = Caller {
+    let caller = Requester {
         member: &request.member_id,
         instance: request.group_instance_id.as_deref(),
         generation: request.generation_id,

@@ -11,7 +11,7 @@ use tenure_storage::slot::Committed;
 use crate::api::Context;
 use crate::api::common::slots::{ask_coordinator, permit, resolve};
 use crate::api::errors::code;
-use crate::groups::member::Caller;
+use crate::groups::member::Requester;
 use crate::security::Operation;
 
 /// Kafka's `offset.metadata.max.bytes`, which despite its name counts UTF-16 units.
@@ -44,7 +44,7 @@ pub(crate) async fn handle(cx: Context, request: OffsetCommitRequest) -> OffsetC
     let mut topics: Vec<_> = topics.collect();
 
     let (group, instance) = (request.group_id.as_str(), request.group_instance_id.as_deref());
-    let caller = Caller { member: &request.member_id, instance, generation: request.generation_id_or_member_epoch };
+    let caller = Requester { member: &request.member_id, instance, generation: request.generation_id_or_member_epoch };
     let stored = ask_coordinator(&cx, Operation::Read, group, |coordinator, now| {
         coordinator.commit(group, caller, offsets, now)
     })

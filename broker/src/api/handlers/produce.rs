@@ -12,7 +12,7 @@ use kafka_protocol::messages::produce_response::{
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 use tenure_catalog::topics::config::{Settings, TimestampType};
 use tenure_journal::fenced::MAX_PAYLOAD_LEN;
-use tenure_storage::batch::{BadBatch, Batch, Header};
+use tenure_storage::batch::{BadBatch, Batch, BatchHeader};
 use tenure_storage::partition::OutOfTurn;
 
 use crate::api::common::false_starts::Attempt;
@@ -137,7 +137,7 @@ async fn enqueue(
 
 async fn check(cx: &Context, records: Bytes) -> Result<Batch, BadBatch> {
     let limit = cx.parts.partitions.max_decompressed_bytes();
-    if records.len() <= QUICK_CHECK_BYTES && Header::read(&records).is_none_or(|header| !header.is_compressed()) {
+    if records.len() <= QUICK_CHECK_BYTES && BatchHeader::read(&records).is_none_or(|header| !header.is_compressed()) {
         return Batch::parse(&records, limit);
     }
     cx.parts.decompressing.run(move || Batch::parse(&records, limit)).await

@@ -6,11 +6,11 @@ use kafka_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
 
 use crate::api::common::slots::{own_slot, wait_for_members};
 use crate::api::{Context, text};
-use crate::groups::member::{Caller, Sync};
+use crate::groups::member::{Requester, Sync};
 
 pub(crate) async fn handle(cx: Context, request: SyncGroupRequest) -> SyncGroupResponse {
     let sync = Sync {
-        caller: Caller {
+        caller: Requester {
             member: &request.member_id,
             instance: request.group_instance_id.as_deref(),
             generation: request.generation_id,

@@ -9,15 +9,15 @@ use tenure_storage::slot::SlotLog;
 
 use super::*;
 
-fn claim(folder: &Path, epoch: u32) -> Result<(SlotLog, Stored), LogError> {
+fn claim(folder: &Path, epoch: u32) -> Result<(SlotLog, SlotState), LogError> {
     let name = format!("broker-{epoch}").parse().unwrap();
     let claimant = Claimant { name, incarnation: Incarnation::default(), epoch: LogEpoch(epoch) };
     SlotLog::claim(Arc::new(RealVolume::at(folder).unwrap()), folder, &claimant, None)
 }
 
-fn commit(offset: i64) -> Record {
+fn commit(offset: i64) -> SlotEntry {
     let committed = Committed { offset, metadata: "x".repeat(4000), ..Committed::default() };
-    Record { group: GROUP.into(), change: Change::Committed(vec![(partition(1, 0), committed)]) }
+    SlotEntry { group: GROUP.into(), change: GroupUpdate::Committed(vec![(partition(1, 0), committed)]) }
 }
 
 #[test]
@@ -42,8 +42,8 @@ fn the_log_stays_short_however_much_is_committed() {
     let mut bench = Bench::new();
     bench.coordinator = Coordinator::new(Config::default(), stored, bench.now);
     for offset in 0..800 {
-        let Change::Committed(offsets) = commit(offset).change else { unreachable!() };
-        bench.coordinator.commit(GROUP, Caller::OUTSIDER, offsets, bench.now).unwrap();
+        let GroupUpdate::Committed(offsets) = commit(offset).change else { unreachable!() };
+        bench.coordinator.commit(GROUP, Requester::OUTSIDER, offsets, bench.now).unwrap();
         if offset % 20 == 19 {
             log.write(bench.coordinator.take_write(log.is_long())).unwrap();
             log.trim().unwrap();
@@ -78,7 +78,7 @@ fn assert_no_commit_goes_in_silence(finish: fn(SlotLog), guarded: fn(Harm) -> bo
         let (mut log, _) = claim(&volume, epoch).unwrap();
         for index in [2 * epoch, 2 * epoch + 1] {
             let offsets = vec![(partition(1, index), Committed { offset: index.into(), ..Committed::default() })];
-            log.write(Write::Records(vec![Record { group: GROUP.into(), change: Change::Committed(offsets) }]))
+            log.write(Write::Records(vec![SlotEntry { group: GROUP.into(), change: GroupUpdate::Committed(offsets) }]))
                 .unwrap();
         }
         finish(log);
@@ -126,14 +126,14 @@ fn the_stored_bytes_never_change() {
         rebalancing: false,
     };
     let changes = [
-        Change::Deleted,
-        Change::Committed(vec![(partition(12, 13), committed)]),
-        Change::Forgot(vec![partition(14, 15)]),
-        Change::Settled(generation),
-        Change::Departed("b".into()),
+        GroupUpdate::Deleted,
+        GroupUpdate::Committed(vec![(partition(12, 13), committed)]),
+        GroupUpdate::Forgot(vec![partition(14, 15)]),
+        GroupUpdate::Settled(generation),
+        GroupUpdate::Departed("b".into()),
     ];
-    let records = changes.map(|change| Record { group: "g".into(), change }).to_vec();
-    let mut stored = Stored::default();
+    let records = changes.map(|change| SlotEntry { group: "g".into(), change }).to_vec();
+    let mut stored = SlotState::default();
     records.iter().for_each(|record| stored.apply(record.clone()));
     let hex = |bytes: Vec<u8>| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().concat();
 

@@ -114,7 +114,7 @@ fn a_restarted_static_member_keeps_its_assignment_and_fences_its_old_self() {
 
     bench.fail_over();
     assert_eq!(*granted(bench.sync("b2", 1, &[])).assignment, *b"b");
-    let zombie = Caller { member: "b", instance: Some("b"), generation: 1 };
+    let zombie = Requester { member: "b", instance: Some("b"), generation: 1 };
     assert_eq!(bench.commit(zombie, partition(1, 0), 1), Err(FencedInstanceId));
     assert_eq!(refused(bench.join(instance(known("b"), "b"))), FencedInstanceId);
     assert_eq!(bench.coordinator.leave(GROUP, "", Some("b"), bench.now), Ok(()));
@@ -184,7 +184,11 @@ fn whatever_members_do_every_request_is_answered_and_the_group_can_start_again()
                 }
             }
             bench.flush();
-            assert_eq!(bench.written, Stored::new(bench.written.groups().clone()), "seed {seed}: the weight drifted");
+            assert_eq!(
+                bench.written,
+                SlotState::new(bench.written.groups().clone()),
+                "seed {seed}: the weight drifted"
+            );
         }
         bench.pass(3 * REBALANCE_S);
         assert!(joins.iter_mut().all(|(_, join)| join.try_recv().is_ok()), "seed {seed}");

@@ -26,7 +26,7 @@ type Pending<T> = Receiver<Outcome<T>>;
 
 struct Bench {
     coordinator: Coordinator,
-    written: Stored,
+    written: SlotState,
     state: ClusterState,
     now: Now,
 }
@@ -53,8 +53,8 @@ fn known(id: &str) -> Join {
     consumer(JoinId::Known(id.into()))
 }
 
-fn caller(member: &str, generation: i32) -> Caller<'_> {
-    Caller { member, instance: None, generation }
+fn caller(member: &str, generation: i32) -> Requester<'_> {
+    Requester { member, instance: None, generation }
 }
 
 fn partition(topic: u128, index: u32) -> PartitionId {
@@ -74,8 +74,8 @@ fn refused<T>(mut pending: Pending<T>) -> ResponseError {
 impl Bench {
     fn new() -> Self {
         let now = Now { tick: Instant::now(), wall: WallTime(1_000_000), surely: WallTime(1_000_000) };
-        let coordinator = Coordinator::new(Config::default(), Stored::default(), now);
-        Self { coordinator, written: Stored::default(), state: ClusterState::default(), now }
+        let coordinator = Coordinator::new(Config::default(), SlotState::default(), now);
+        Self { coordinator, written: SlotState::default(), state: ClusterState::default(), now }
     }
 
     /// Ticks only at the deadlines that the coordinator names, as its driver does.
@@ -133,7 +133,7 @@ impl Bench {
         bench
     }
 
-    fn commit(&mut self, caller: Caller<'_>, partition: PartitionId, offset: i64) -> Outcome {
+    fn commit(&mut self, caller: Requester<'_>, partition: PartitionId, offset: i64) -> Outcome {
         let committed = Committed { offset, at: self.now.wall, ..Committed::default() };
         self.coordinator.commit(GROUP, caller, vec![(partition, committed)], self.now)
     }

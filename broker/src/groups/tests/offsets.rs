@@ -26,11 +26,11 @@ fn only_the_current_generation_commits_to_a_group_with_members() {
     let mut bench = Bench::stable(&["a"], fresh);
     assert_eq!(bench.commit(caller("a", 1), partition(1, 0), 1), Ok(()));
     assert_eq!(bench.commit(caller("a", 0), partition(1, 0), 2), Err(IllegalGeneration));
-    assert_eq!(bench.commit(Caller::OUTSIDER, partition(1, 0), 3), Err(UnknownMemberId));
+    assert_eq!(bench.commit(Requester::OUTSIDER, partition(1, 0), 3), Err(UnknownMemberId));
     assert_eq!(bench.coordinator.delete(GROUP), Err(NonEmptyGroup));
     bench.coordinator.leave(GROUP, "a", None, bench.now).unwrap();
     assert_eq!(bench.commit(caller("a", 1), partition(1, 0), 4), Err(UnknownMemberId));
-    assert_eq!(bench.commit(Caller::OUTSIDER, partition(1, 1), 5), Ok(()));
+    assert_eq!(bench.commit(Requester::OUTSIDER, partition(1, 1), 5), Ok(()));
     bench.fail_over();
     assert_eq!(bench.offsets(), [1, 5]);
 }
@@ -63,9 +63,9 @@ fn offsets_last_while_their_topic_is_read_and_a_week_after_the_group_empties() {
 #[test]
 fn a_standalone_consumers_offsets_expire_one_by_one() {
     let mut bench = Bench::new().with_topics();
-    bench.commit(Caller::OUTSIDER, partition(1, 0), 1).unwrap();
+    bench.commit(Requester::OUTSIDER, partition(1, 0), 1).unwrap();
     bench.pass(DAY_S);
-    bench.commit(Caller::OUTSIDER, partition(1, 1), 2).unwrap();
+    bench.commit(Requester::OUTSIDER, partition(1, 1), 2).unwrap();
     bench.pass(6 * DAY_S + 600);
     assert_eq!(bench.offsets(), [2]);
 }
@@ -73,7 +73,7 @@ fn a_standalone_consumers_offsets_expire_one_by_one() {
 #[test]
 fn a_wall_clock_that_is_in_doubt_expires_no_offset() {
     let mut bench = Bench::new().with_topics();
-    bench.commit(Caller::OUTSIDER, partition(1, 0), 1).unwrap();
+    bench.commit(Requester::OUTSIDER, partition(1, 0), 1).unwrap();
     bench.now.wall = bench.now.wall.plus(Duration::from_secs(30 * DAY_S));
     bench.pass(7 * DAY_S - 1);
     assert_eq!(bench.offsets(), [1]);
@@ -85,9 +85,9 @@ fn a_wall_clock_that_is_in_doubt_expires_no_offset() {
 fn offsets_outlast_a_tombstone_and_a_lagging_journal_but_not_a_purge() {
     let mut bench = Bench::new().with_topics();
     let topic = partition(1, 0).topic;
-    bench.commit(Caller::OUTSIDER, partition(1, 0), 1).unwrap();
+    bench.commit(Requester::OUTSIDER, partition(1, 0), 1).unwrap();
     let ahead = Committed { offset: 2, topic_seen: Sequence(99), ..Committed::default() };
-    bench.coordinator.commit(GROUP, Caller::OUTSIDER, vec![(partition(3, 0), ahead)], bench.now).unwrap();
+    bench.coordinator.commit(GROUP, Requester::OUTSIDER, vec![(partition(3, 0), ahead)], bench.now).unwrap();
     bench.happen(Event::TopicDeleted { topic, purge_at: WallTime(0), origin: Box::default() });
     bench.pass(8 * DAY_S);
     assert_eq!(bench.offsets(), [1, 2]);
@@ -117,7 +117,7 @@ fn a_full_slot_refuses_growth_and_still_takes_commits_that_replace_others() {
     let mut bench = Bench::new();
     let mut commit = |group: &str, index, metadata_len| {
         let committed = Committed { metadata: "x".repeat(metadata_len), ..Committed::default() };
-        bench.coordinator.commit(group, Caller::OUTSIDER, vec![(partition(1, index), committed)], bench.now)
+        bench.coordinator.commit(group, Requester::OUTSIDER, vec![(partition(1, index), committed)], bench.now)
     };
     assert_eq!((0..).position(|group| commit(&group.to_string(), 0, 0).is_err()), Some(MAX_GROUPS));
     let refusal = (0..20_000).find_map(|index| commit("0", index, 4096).err());

@@ -3,9 +3,9 @@ use fastrand::Rng;
 use kafka_protocol::messages::*;
 
 use super::*;
-use crate::api::{APIS, Codec};
+use crate::api::{APIS, ApiCodec};
 
-fn codecs() -> Vec<&'static Codec> {
+fn codecs() -> Vec<&'static ApiCodec> {
     APIS.values().map(|api| &api.codec).collect()
 }
 
@@ -93,7 +93,7 @@ fn walk(key: ApiKey, version: i16, body: &[u8]) -> Result<usize, Flaw> {
     Ok(walk.rest.len())
 }
 
-fn each_version(mut test: impl FnMut(&Codec, i16, &mut Rng)) {
+fn each_version(mut test: impl FnMut(&ApiCodec, i16, &mut Rng)) {
     let mut rng = Rng::with_seed(9092);
     for codec in codecs() {
         codec.versions.clone().for_each(|version| test(codec, version, &mut rng));

@@ -25,7 +25,7 @@ const APPEND_TIME_BIT: u8 = 0x08;
 const TRANSACTION_BITS: u8 = 0x30;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Header([u8; HEADER_LEN]);
+pub struct BatchHeader([u8; HEADER_LEN]);
 
 /// What an idempotent producer says of a batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +35,7 @@ pub struct ProducerStamp {
     pub first_sequence: i32,
 }
 
-impl Header {
+impl BatchHeader {
     /// The header that `bytes` starts with. The rest of the batch need not be there.
     pub fn read(bytes: &[u8]) -> Option<Self> {
         let header = Self(*bytes.first_chunk()?);

@@ -15,7 +15,7 @@ use compression::Codec;
 #[cfg(any(test, feature = "sim"))]
 pub use draft::Draft;
 pub(crate) use header::HEADER_LEN;
-pub use header::{Header, ProducerStamp};
+pub use header::{BatchHeader, ProducerStamp};
 use records::Records;
 
 /// The timestamp of a record that has none.
@@ -39,7 +39,7 @@ pub enum BadBatch {
 /// A batch whose checksum and every record have been checked.
 #[derive(Clone, Debug)]
 pub struct Batch {
-    header: Header,
+    header: BatchHeader,
     body: Bytes,
     /// This broker refused its producer's first batch, so an unknown producer must not start with this one.
     pub follows_refusal: bool,
@@ -51,7 +51,7 @@ impl Batch {
         if bytes.get(header::MAGIC_AT).is_some_and(|magic| *magic != 2) {
             return Err(BadBatch::Invalid("only message format 2, of Kafka 0.11 and later, is supported"));
         }
-        let mut header = Header::read(bytes).ok_or(BadBatch::Corrupt("its header is cut short or malformed"))?;
+        let mut header = BatchHeader::read(bytes).ok_or(BadBatch::Corrupt("its header is cut short or malformed"))?;
         if header.len() < bytes.len() {
             return Err(BadBatch::Invalid("a request may hold only one batch for each partition"));
         }
@@ -87,7 +87,7 @@ impl Batch {
         Ok(Self { header, body, follows_refusal: false })
     }
 
-    pub fn header(&self) -> &Header {
+    pub fn header(&self) -> &BatchHeader {
         &self.header
     }
 
@@ -105,9 +105,9 @@ impl Batch {
 }
 
 /// The stored batches that `bytes` starts with, each as its header and its body.
-pub fn split(mut bytes: &[u8]) -> impl Iterator<Item = (Header, &[u8])> {
+pub fn split(mut bytes: &[u8]) -> impl Iterator<Item = (BatchHeader, &[u8])> {
     std::iter::from_fn(move || {
-        let header = Header::read(bytes)?;
+        let header = BatchHeader::read(bytes)?;
         let (batch, rest) = bytes.split_at_checked(header.len())?;
         bytes = rest;
         Some((header, &batch[HEADER_LEN..]))
@@ -115,7 +115,7 @@ pub fn split(mut bytes: &[u8]) -> impl Iterator<Item = (Header, &[u8])> {
 }
 
 /// The offset and the timestamp of each record of a stored batch.
-pub(crate) fn timestamps(header: &Header, body: &[u8]) -> Result<Vec<(Offset, WallTime)>, BadBatch> {
+pub(crate) fn timestamps(header: &BatchHeader, body: &[u8]) -> Result<Vec<(Offset, WallTime)>, BadBatch> {
     // It was within the limit when it was stored, and the limit may have been lowered since.
     let plain = header.codec()?.decompress(body, i32::MAX as usize)?;
     let time = |own| if header.has_append_time() { header.max_timestamp() } else { own };

@@ -2,7 +2,7 @@
 
 use tenure_journal::ids::WallTime;
 
-use super::{BadBatch, Header};
+use super::{BadBatch, BatchHeader};
 
 pub(super) struct Record {
     pub(super) offset_delta: i32,
@@ -15,7 +15,7 @@ pub(super) struct Records<'a> {
 }
 
 impl<'a> Records<'a> {
-    pub(super) fn new(header: &Header, decompressed: &'a [u8]) -> Self {
+    pub(super) fn new(header: &BatchHeader, decompressed: &'a [u8]) -> Self {
         Self { base_timestamp: header.base_timestamp(), rest: Fields(decompressed) }
     }
 

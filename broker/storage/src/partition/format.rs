@@ -10,7 +10,7 @@ use tenure_journal::{LogError, codec};
 
 use super::epochs::Epochs;
 use super::producers::Producers;
-use crate::batch::Header;
+use crate::batch::BatchHeader;
 
 /// All that a leader must know of a log, besides its records.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,7 +26,7 @@ pub(super) struct Checkpoint {
 
 impl Checkpoint {
     /// The one way that a batch changes the state, as it is appended and as it is replayed.
-    pub(super) fn record(&mut self, batch: &Header, now: WallTime) {
+    pub(super) fn record(&mut self, batch: &BatchHeader, now: WallTime) {
         self.next = batch.next_offset();
         self.producers.record(batch, now);
     }
@@ -89,13 +89,13 @@ impl Prefix {
 }
 
 /// A whole frame's three parts.
-pub(super) struct Contents<'a> {
+pub(super) struct FrameParts<'a> {
     pub(super) prefix: Prefix,
     pub(super) checkpoint: Option<Checkpoint>,
     pub(super) batches: &'a [u8],
 }
 
-impl<'a> Contents<'a> {
+impl<'a> FrameParts<'a> {
     pub(super) fn of(path: &Path, frame: Frame<'a>) -> Result<Self, LogError> {
         let decode = || {
             let prefix = Prefix::decode(frame.payload)?;

@@ -10,7 +10,7 @@ use tenure_journal::ids::{Offset, SegmentNumber};
 use tenure_journal::volume::Volume;
 use tenure_journal::{Damage, LogError};
 
-use super::format::{Contents, Prefix, Prologue};
+use super::format::{FrameParts, Prefix, Prologue};
 use super::reader::bisect;
 use crate::batch;
 
@@ -86,7 +86,7 @@ fn inspect_segments(volume: &dyn Volume, folder: &Path, depth: Depth) -> Result<
             break;
         }
         let examined = Segment::open(volume, folder, number).and_then(|segment| {
-            let mut walk = Walk::new(&segment)?;
+            let mut walk = SegmentWalk::new(&segment)?;
             let walked = walk.run(successor.as_ref(), depth);
             if first_kept.is_none() {
                 (first_kept, found.start, found.moved) = (Some(walk.first_kept), walk.start, segment.header().moved);
@@ -127,13 +127,13 @@ fn inspect_segments(volume: &dyn Volume, folder: &Path, depth: Depth) -> Result<
 fn first_needed(volume: &dyn Volume, folder: &Path) -> Result<SegmentNumber, LogError> {
     let Some(last) = numbers(volume, folder)?.pop() else { return Ok(SegmentNumber(u64::MAX)) };
     let kept = Segment::open(volume, folder, last).and_then(|segment| {
-        let mut walk = Walk::new(&segment)?;
+        let mut walk = SegmentWalk::new(&segment)?;
         walk.run(None, Depth::Ends).map(|()| if segment.header().moved { last } else { walk.first_kept })
     });
     if matches!(kept, Err(LogError::Damaged(_))) { Ok(SegmentNumber(0)) } else { kept }
 }
 
-struct Walk<'a> {
+struct SegmentWalk<'a> {
     segment: &'a Segment,
     report: SegmentReport,
     first_kept: SegmentNumber,
@@ -143,7 +143,7 @@ struct Walk<'a> {
     in_step: bool,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> SegmentWalk<'a> {
     fn new(segment: &'a Segment) -> Result<Self, LogError> {
         let (header, state) = (segment.header(), Prologue::of(segment)?.state);
         let report = SegmentReport {
@@ -205,7 +205,8 @@ impl<'a> Walk<'a> {
                 Ending::Corrupt { position, problem } => return Err(LogError::damaged(path, position, problem)),
                 _ if bytes.len() == reach => reach *= 4,
                 Ending::Cut { fenced, .. } => {
-                    let whole = Frame::all_in(id, position, fenced).filter_map(|frame| Contents::of(path, frame).ok());
+                    let whole =
+                        Frame::all_in(id, position, fenced).filter_map(|frame| FrameParts::of(path, frame).ok());
                     let batches = whole.map(|contents| batch::split(contents.batches).count() as u64).sum();
                     let framed: u64 =
                         Frame::all_in(id, position, fenced).map(|frame| frame.end() - frame.position).sum();
@@ -223,7 +224,7 @@ impl<'a> Walk<'a> {
     }
 
     fn frame(&mut self, frame: Frame<'_>) -> Result<(), LogError> {
-        let Contents { prefix, checkpoint, batches } = Contents::of(self.segment.path(), frame)?;
+        let FrameParts { prefix, checkpoint, batches } = FrameParts::of(self.segment.path(), frame)?;
         let damaged = |problem| Err(LogError::damaged(self.segment.path(), frame.position, problem));
         // Only a log that was rebuilt after damage skips offsets, and each skip comes with a checkpoint.
         let (first, expected) = (prefix.first_offset, self.report.offsets.end);

@@ -24,10 +24,10 @@ use tenure_journal::volume::Volume;
 use tenure_journal::{LogError, Shortcut, codec};
 
 use crate::batch::{self, Batch, NO_TIMESTAMP};
-use format::{Checkpoint, Contents, Prefix, Prologue};
+use format::{Checkpoint, FrameParts, Prefix, Prologue};
 pub use inspect::{Depth, Inspection, Leftover, SegmentReport, inspect};
-use producers::Grace;
-pub use producers::{OutOfTurn, Stored};
+use producers::RetryWindow;
+pub use producers::{OutOfTurn, Placed};
 pub use relocation::partition_folder;
 pub use relocation::{Copied, Stop};
 pub use salvage::{Salvage, rebuild, salvage};
@@ -51,17 +51,17 @@ pub struct Policy {
 pub struct Log {
     writer: LogWriter,
     state: Checkpoint,
-    tail: Tail,
+    tail: ActiveSegment,
     /// What is acknowledged. `state` runs ahead of it during an append.
     view: View,
     /// No segment below this is left to delete.
     swept: SegmentNumber,
-    grace: Grace,
+    grace: RetryWindow,
 }
 
 /// What the writer knows of the segment that it is writing.
 #[derive(Debug)]
-struct Tail {
+struct ActiveSegment {
     bytes_before: u64,
     first_write: Option<WallTime>,
     last_write: WallTime,
@@ -71,7 +71,7 @@ struct Tail {
     checkpoint_due: u64,
 }
 
-impl Tail {
+impl ActiveSegment {
     fn new(writer: &LogWriter, prologue: &Prologue) -> Self {
         Self {
             bytes_before: prologue.bytes_before,
@@ -131,7 +131,8 @@ impl Log {
             Ok(codec::encode(&prologue))
         })?;
         let view = View::new(Arc::new(Shelf::new(volume, folder)), &writer, &prologue);
-        let (tail, grace) = (Tail::new(&writer, &prologue), Grace::after_claim(&prologue.state.producers, now));
+        let (tail, grace) =
+            (ActiveSegment::new(&writer, &prologue), RetryWindow::after_claim(&prologue.state.producers, now));
         Ok(Self { writer, state: prologue.state, tail, view, swept: SegmentNumber(0), grace })
     }
 
@@ -173,7 +174,7 @@ impl Log {
         batches: &mut [Batch],
         policy: &Policy,
         now: WallTime,
-    ) -> Result<Vec<Result<Stored, OutOfTurn>>, LogError> {
+    ) -> Result<Vec<Result<Placed, OutOfTurn>>, LogError> {
         if self.is_due_to_roll(batches.iter().map(|batch| batch.header().len() as u64).sum(), policy, now) {
             self.roll(now)?;
         }
@@ -187,7 +188,7 @@ impl Log {
             batch.place(self.state.next, epoch);
             self.state.record(batch.header(), now);
             latest = latest.max(batch.header().max_timestamp());
-            outcomes.push(Ok(Stored::of(batch.header())));
+            outcomes.push(Ok(Placed::of(batch.header())));
             parts.extend(Batch::parts(batch));
         }
         // A deposed leader's view of a producer is out of date, so even a refusal must pass the fence.
@@ -257,7 +258,7 @@ impl Log {
     fn roll(&mut self, now: WallTime) -> Result<(), LogError> {
         let prologue = self.prologue(now);
         self.writer.roll(codec::encode(&prologue))?;
-        self.tail = Tail::new(&self.writer, &prologue);
+        self.tail = ActiveSegment::new(&self.writer, &prologue);
         self.view = View::new(self.view.shelf.clone(), &self.writer, &prologue);
         Ok(())
     }
@@ -269,7 +270,7 @@ fn recover(sealed: &Sealed<'_>, now: WallTime) -> Result<Prologue, LogError> {
     let Prologue { bytes_before, mut state, .. } = Prologue::of(segment)?;
     let mut max_timestamp = NO_TIMESTAMP;
     let mut replay = |frame: Frame<'_>| {
-        let Contents { prefix, checkpoint, batches } = Contents::of(segment.path(), frame)?;
+        let FrameParts { prefix, checkpoint, batches } = FrameParts::of(segment.path(), frame)?;
         max_timestamp = prefix.max_timestamp_before;
         for (header, _) in batch::split(batches) {
             max_timestamp = max_timestamp.max(header.max_timestamp());

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tenure_journal::ids::{Offset, WallTime};
 
-use crate::batch::{Batch, Header};
+use crate::batch::{Batch, BatchHeader};
 
 /// Clients keep at most this many requests in flight.
 const WINDOW: usize = 5;
@@ -33,20 +33,20 @@ struct Producer {
 struct Remembered {
     first_sequence: i32,
     count: i32,
-    stored: Stored,
+    stored: Placed,
 }
 
 /// Where a batch is in the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stored {
+pub struct Placed {
     /// That of its first record.
     pub offset: Offset,
     /// The latest of its records.
     pub timestamp: WallTime,
 }
 
-impl Stored {
-    pub(super) fn of(batch: &Header) -> Self {
+impl Placed {
+    pub(super) fn of(batch: &BatchHeader) -> Self {
         Self { offset: batch.first_offset(), timestamp: batch.max_timestamp() }
     }
 }
@@ -65,12 +65,12 @@ pub enum OutOfTurn {
 /// The last leader's clock may have been behind, and its producers are about to retry here. So for a while after a
 /// claim, their silence is measured against the last write and not against this broker's clock.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Grace {
+pub(super) struct RetryWindow {
     last_write: Option<WallTime>,
     until: WallTime,
 }
 
-impl Grace {
+impl RetryWindow {
     pub(super) fn after_claim(producers: &Producers, now: WallTime) -> Self {
         Self { last_write: producers.0.values().map(|producer| producer.last_write).max(), until: now.plus(RETRY_SPAN) }
     }
@@ -82,7 +82,7 @@ impl Grace {
 
 impl Producers {
     /// `Some` if the batch is a retry of one that is stored.
-    pub(super) fn admit(&self, batch: &Batch) -> Result<Option<Stored>, OutOfTurn> {
+    pub(super) fn admit(&self, batch: &Batch) -> Result<Option<Placed>, OutOfTurn> {
         let Some(stamp) = batch.header().producer() else { return Ok(None) };
         let expected = match self.0.get(&stamp.id) {
             Some(known) if stamp.epoch < known.epoch => {
@@ -105,7 +105,7 @@ impl Producers {
         if found == expected { Ok(None) } else { Err(OutOfTurn::Sequence { found, expected }) }
     }
 
-    pub(super) fn record(&mut self, batch: &Header, now: WallTime) {
+    pub(super) fn record(&mut self, batch: &BatchHeader, now: WallTime) {
         let Some(stamp) = batch.producer() else { return };
         let producer = self.0.entry(stamp.id).or_default();
         if producer.epoch != stamp.epoch {
@@ -115,7 +115,7 @@ impl Producers {
         }
         (producer.epoch, producer.last_write) = (stamp.epoch, now);
         let (first_sequence, count) = (stamp.first_sequence, batch.count());
-        producer.window.push_back(Remembered { first_sequence, count, stored: Stored::of(batch) });
+        producer.window.push_back(Remembered { first_sequence, count, stored: Placed::of(batch) });
     }
 
     /// It lasts once a checkpoint follows. Until then a takeover remembers more, which does no harm.

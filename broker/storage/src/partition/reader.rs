@@ -10,7 +10,7 @@ use tenure_journal::fenced::{FRAME_HEADER_LEN, Frame, Segment};
 use tenure_journal::ids::Offset;
 
 use super::format::Prefix;
-use crate::batch::{HEADER_LEN, Header};
+use crate::batch::{BatchHeader, HEADER_LEN};
 
 /// A search stops once it is this close, and reads this much at each step.
 const PROBE_BYTES: u64 = 64 << 10;
@@ -20,14 +20,14 @@ const SEARCHED_LEN: usize = PROBE_BYTES as usize + FRAME_START_LEN;
 
 /// A place between two batches.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Cursor {
+pub(super) struct BatchPosition {
     position: u64,
     /// Equal to `position` between frames.
     frame_end: u64,
     next_offset: Offset,
 }
 
-impl Cursor {
+impl BatchPosition {
     fn before_frame(position: u64) -> Self {
         Self { position, frame_end: position, next_offset: Offset(0) }
     }
@@ -46,7 +46,7 @@ pub(super) struct Reader<'a> {
     /// Where history ends.
     end: u64,
     chunk_bytes: usize,
-    cursor: Cursor,
+    cursor: BatchPosition,
     buffer: Vec<u8>,
     buffer_at: u64,
 }
@@ -55,22 +55,22 @@ impl<'a> Reader<'a> {
     pub(super) fn new(segment: &'a Segment, end: u64, chunk_bytes: usize) -> Self {
         // A read that resumes between two frames still has that much of batches, and need not be made again.
         let chunk_bytes = chunk_bytes.saturating_add(FRAME_START_LEN).max(SEARCHED_LEN);
-        let cursor = Cursor::before_frame(segment.start());
+        let cursor = BatchPosition::before_frame(segment.start());
         Self { segment, end, chunk_bytes, cursor, buffer: Vec::new(), buffer_at: 0 }
     }
 
-    pub(super) fn resume(&mut self, cursor: Cursor) {
+    pub(super) fn resume(&mut self, cursor: BatchPosition) {
         self.cursor = cursor;
     }
 
     /// Goes to the last frame that is early enough, by prefixes alone, so that damage before it is no obstacle.
     pub(super) fn seek(&mut self, is_early_enough: impl Fn(&Prefix) -> bool) -> Result<(), LogError> {
         let near = bisect(self.segment, self.end, &is_early_enough)?;
-        self.cursor = Cursor::before_frame(near);
+        self.cursor = BatchPosition::before_frame(near);
         self.read_ahead(0)?;
         let searched = &self.buffer[..self.buffer.len().min(SEARCHED_LEN)];
         let last = prefixes_in(self.segment, near, searched).take_while(|(_, prefix)| is_early_enough(prefix)).last();
-        self.cursor = Cursor::before_frame(last.map_or(near, |(position, _)| position));
+        self.cursor = BatchPosition::before_frame(last.map_or(near, |(position, _)| position));
         Ok(())
     }
 
@@ -107,7 +107,7 @@ impl<'a> Reader<'a> {
         let frame =
             Frame::peek(self.segment.header().id, position, bytes).zip(Prefix::decode(&bytes[FRAME_HEADER_LEN..]));
         let (len, prefix) = frame.ok_or_else(|| self.damaged("a frame's header fails its checksum"))?;
-        self.cursor = Cursor {
+        self.cursor = BatchPosition {
             position: position + FRAME_START_LEN as u64 + u64::from(prefix.checkpoint_len),
             frame_end: position + (FRAME_HEADER_LEN + len) as u64,
             next_offset: prefix.first_offset,
@@ -117,21 +117,21 @@ impl<'a> Reader<'a> {
 
     /// The next batch's header, with the cursor left before it. It has yet to be checked, so it is good only for
     /// choosing between [`Self::skip`], [`Self::take`] and [`Self::collect`].
-    pub(super) fn peek(&mut self) -> Result<Option<Header>, LogError> {
+    pub(super) fn peek(&mut self) -> Result<Option<BatchHeader>, LogError> {
         while self.cursor.position < self.end && self.cursor.position == self.cursor.frame_end {
             self.enter_frame()?;
         }
         if self.cursor.position < self.end { self.header().map(Some) } else { Ok(None) }
     }
 
-    fn header(&mut self) -> Result<Header, LogError> {
+    fn header(&mut self) -> Result<BatchHeader, LogError> {
         let range = self.fill(HEADER_LEN)?;
-        let belongs = |header: &Header| {
+        let belongs = |header: &BatchHeader| {
             header.first_offset() == self.cursor.next_offset
                 && header.epoch().0 == self.segment.header().writer.epoch.0
                 && self.cursor.position + header.len() as u64 <= self.cursor.frame_end
         };
-        Header::read(&self.buffer[range]).filter(belongs).ok_or_else(|| self.damaged("a batch's header is broken"))
+        BatchHeader::read(&self.buffer[range]).filter(belongs).ok_or_else(|| self.damaged("a batch's header is broken"))
     }
 
     /// Checks the batch that was peeked at, and moves past it. Returns where it is in the buffer.
@@ -158,7 +158,7 @@ impl<'a> Reader<'a> {
 
     /// The batch that was peeked at and those that follow, as far as `limit` bytes of the file reach. They are moved
     /// together in the buffer that they were read into.
-    pub(super) fn collect(mut self, limit: usize) -> Result<(Vec<u8>, Cursor), LogError> {
+    pub(super) fn collect(mut self, limit: usize) -> Result<(Vec<u8>, BatchPosition), LogError> {
         let window = self.end.min(self.cursor.position.saturating_add(limit as u64));
         self.fill((window - self.cursor.position) as usize)?;
         let (mut len, mut after_last) = (0, self.cursor);

@@ -11,7 +11,7 @@ use tenure_journal::state::Opening;
 use tenure_journal::volume::Volume;
 
 use super::Log;
-use super::format::{Contents, Prologue};
+use super::format::{FrameParts, Prologue};
 use super::inspect::{CHUNK_BYTES, Depth, inspect, is_cut_off};
 use crate::batch::{self, NO_TIMESTAMP};
 
@@ -103,7 +103,7 @@ fn walk(
     folder: &Path,
     start: Offset,
     opened: Option<Opening>,
-    mut keep: impl FnMut(&Contents<'_>) -> Result<(), LogError>,
+    mut keep: impl FnMut(&FrameParts<'_>) -> Result<(), LogError>,
 ) -> Result<Salvage, LogError> {
     let open = |number| match Segment::open(volume, folder, number) {
         Err(error) if error.is_not_found() || matches!(error, LogError::Damaged(_)) => Ok(None),
@@ -141,7 +141,7 @@ fn walk(
                 if is_doubted || cut.is_some_and(|cut| frame.end() > cut) {
                     continue;
                 }
-                let Ok(contents) = Contents::of(segment.path(), frame) else { continue };
+                let Ok(contents) = FrameParts::of(segment.path(), frame) else { continue };
                 let first = contents.prefix.first_offset.max(start);
                 let end = batch::split(contents.batches).last().map_or(first, |(header, _)| header.next_offset());
                 found.skip_to(first);

@@ -13,8 +13,8 @@ use tenure_journal::{During, LogError};
 
 use super::epochs::Epochs;
 use super::format::{Checkpoint, Prologue};
-use super::reader::{Cursor, Reader};
-use crate::batch::{self, Header, NO_TIMESTAMP};
+use super::reader::{BatchPosition, Reader};
+use crate::batch::{self, BatchHeader, NO_TIMESTAMP};
 
 /// How many consumers of one partition can each be somewhere else, and still not search for their place.
 const BOOKMARKS: usize = 32;
@@ -27,7 +27,7 @@ pub struct View {
     segment: Arc<Segment>,
     end: u64,
     max_timestamp: WallTime,
-    opening: Opening,
+    opening: SegmentStart,
     hop: usize,
     first_kept: SegmentNumber,
     offsets: Range<Offset>,
@@ -36,7 +36,7 @@ pub struct View {
 
 /// What a segment's header says, less the bulk of its checkpoint.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Opening {
+pub(super) struct SegmentStart {
     pub(super) first_offset: Offset,
     pub(super) bytes_before: u64,
     pub(super) created: WallTime,
@@ -44,7 +44,7 @@ pub(super) struct Opening {
     previous: Option<Predecessor>,
 }
 
-impl Opening {
+impl SegmentStart {
     fn new(segment: &Segment, prologue: &Prologue) -> Self {
         let Prologue { created, bytes_before, previous_max_timestamp, .. } = *prologue;
         let (first_offset, previous) = (prologue.state.next, segment.header().previous);
@@ -57,7 +57,7 @@ impl Opening {
 pub(super) struct Shelf {
     pub(super) volume: Arc<dyn Volume>,
     pub(super) folder: PathBuf,
-    openings: Mutex<BTreeMap<SegmentNumber, Opening>>,
+    openings: Mutex<BTreeMap<SegmentNumber, SegmentStart>>,
     bookmarks: Mutex<VecDeque<Bookmark>>,
     last_read: Mutex<Option<Arc<Segment>>>,
 }
@@ -67,7 +67,7 @@ pub(super) struct Shelf {
 struct Bookmark {
     next: Offset,
     segment: SegmentNumber,
-    cursor: Cursor,
+    cursor: BatchPosition,
     was_used: bool,
 }
 
@@ -116,7 +116,7 @@ impl View {
         let (segment, state) = (writer.segment().clone(), &prologue.state);
         Self {
             shelf,
-            opening: Opening::new(&segment, prologue),
+            opening: SegmentStart::new(&segment, prologue),
             segment,
             end: writer.end(),
             max_timestamp: NO_TIMESTAMP,
@@ -189,7 +189,7 @@ impl View {
         (self.first_kept.0..self.last().0).map(SegmentNumber)
     }
 
-    pub(super) fn opening(&self, number: SegmentNumber) -> Result<Opening, LogError> {
+    pub(super) fn opening(&self, number: SegmentNumber) -> Result<SegmentStart, LogError> {
         if number == self.last() {
             return Ok(self.opening);
         }
@@ -197,7 +197,7 @@ impl View {
             return Ok(*known);
         }
         let segment = Segment::open(&*self.shelf.volume, &self.shelf.folder, number)?;
-        let opening = Opening::new(&segment, &Prologue::of(&segment)?);
+        let opening = SegmentStart::new(&segment, &Prologue::of(&segment)?);
         self.shelf.openings.lock().insert(number, opening);
         Ok(opening)
     }
@@ -331,7 +331,7 @@ impl View {
     fn kept<P>(
         &self,
         segment: &Segment,
-        header: &Header,
+        header: &BatchHeader,
         body: &[u8],
         permit: &dyn Fn() -> P,
     ) -> Result<impl Iterator<Item = (Offset, WallTime)> + use<P>, LogError> {

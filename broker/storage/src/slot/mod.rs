@@ -11,7 +11,9 @@ use tenure_journal::state::Opening;
 use tenure_journal::volume::Volume;
 use tenure_journal::{LogError, codec};
 
-pub use stored::{Change, Committed, ENTRY_WEIGHT, Generation, Opaque, Profile, Record, Stored, StoredGroup};
+pub use stored::{
+    Committed, ENTRY_WEIGHT, Generation, GroupUpdate, Opaque, Profile, SlotEntry, SlotState, StoredGroup,
+};
 
 /// A segment is rolled once its frames outweigh both this and its prologue.
 const ROLL_BYTES: u64 = 256 << 10;
@@ -20,13 +22,13 @@ const ROLL_BYTES: u64 = 256 << 10;
 #[derive(Debug)]
 pub enum Write {
     Nothing,
-    Records(Vec<Record>),
+    Records(Vec<SlotEntry>),
     /// A new segment that starts from this state.
     Whole(Vec<u8>),
 }
 
 impl Write {
-    pub fn whole(stored: &Stored) -> Self {
+    pub fn whole(stored: &SlotState) -> Self {
         Self::Whole(codec::encode(stored.groups()))
     }
 }
@@ -44,8 +46,8 @@ impl SlotLog {
         folder: &Path,
         by: &Claimant,
         opened: Option<Opening>,
-    ) -> Result<(Self, Stored), LogError> {
-        let (mut stored, opened) = (Stored::default(), opened.map(|opened| opened.epoch.into()));
+    ) -> Result<(Self, SlotState), LogError> {
+        let (mut stored, opened) = (SlotState::default(), opened.map(|opened| opened.epoch.into()));
         let writer = LogWriter::claim_after(volume.clone(), folder, by, Tie::SameName, opened, |sealed| {
             stored = sealed.map(replay).transpose()?.unwrap_or_default();
             Ok(codec::encode(stored.groups()))
@@ -83,7 +85,7 @@ impl SlotLog {
 
     /// Follows the last frame, if need be, with one that has no records.
     pub fn mark(&mut self) -> Result<(), LogError> {
-        self.writer.mark(&codec::encode(&Vec::<Record>::new()))
+        self.writer.mark(&codec::encode(&Vec::<SlotEntry>::new()))
     }
 
     /// Stops writing, and records where the log ends.
@@ -100,11 +102,11 @@ impl SlotLog {
     }
 }
 
-fn replay(Sealed { segment, cut, .. }: Sealed<'_>) -> Result<Stored, LogError> {
+fn replay(Sealed { segment, cut, .. }: Sealed<'_>) -> Result<SlotState, LogError> {
     let damaged = |position, error| LogError::damaged(segment.path(), position, format!("unreadable groups: {error}"));
-    let mut stored = Stored::new(codec::decode(&segment.header().prologue).map_err(|error| damaged(0, error))?);
+    let mut stored = SlotState::new(codec::decode(&segment.header().prologue).map_err(|error| damaged(0, error))?);
     segment.for_each_frame(segment.start(), cut, |frame| {
-        let records: Vec<Record> = codec::decode(frame.payload).map_err(|error| damaged(frame.position, error))?;
+        let records: Vec<SlotEntry> = codec::decode(frame.payload).map_err(|error| damaged(frame.position, error))?;
         records.into_iter().for_each(|record| stored.apply(record));
         Ok(())
     })?;

@@ -15,13 +15,13 @@ pub const ENTRY_WEIGHT: usize = 96;
 
 /// A frame is a list of these.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Record {
+pub struct SlotEntry {
     pub group: String,
-    pub change: Change,
+    pub change: GroupUpdate,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Change {
+pub enum GroupUpdate {
     Committed(Vec<(PartitionId, Committed)>),
     Forgot(Vec<PartitionId>),
     /// A rebalance ended, or a static member came back under a new id.
@@ -77,7 +77,7 @@ pub struct StoredGroup {
 
 /// The fold over a slot's records. A segment's prologue is its groups.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Stored {
+pub struct SlotState {
     groups: BTreeMap<String, StoredGroup>,
     weight: usize,
 }
@@ -114,7 +114,7 @@ impl StoredGroup {
     }
 }
 
-impl Stored {
+impl SlotState {
     pub fn new(groups: BTreeMap<String, StoredGroup>) -> Self {
         Self { weight: groups.iter().map(|(name, group)| group.weight(name)).sum(), groups }
     }
@@ -128,35 +128,35 @@ impl Stored {
         self.weight
     }
 
-    pub fn apply(&mut self, Record { group: name, change }: Record) {
+    pub fn apply(&mut self, SlotEntry { group: name, change }: SlotEntry) {
         if !self.groups.contains_key(&name) {
-            if !matches!(change, Change::Committed(_) | Change::Settled(_)) {
+            if !matches!(change, GroupUpdate::Committed(_) | GroupUpdate::Settled(_)) {
                 return;
             }
             self.weight += StoredGroup::default().weight(&name);
         }
         let group = self.groups.entry(name.clone()).or_default();
         match change {
-            Change::Committed(offsets) => {
+            GroupUpdate::Committed(offsets) => {
                 for (partition, committed) in offsets {
                     self.weight += committed.weight();
                     self.weight -= group.offsets.insert(partition, committed).map_or(0, |old| old.weight());
                 }
             }
-            Change::Forgot(partitions) => {
+            GroupUpdate::Forgot(partitions) => {
                 for partition in partitions {
                     self.weight -= group.offsets.remove(&partition).map_or(0, |old| old.weight());
                 }
             }
-            Change::Settled(generation) => {
+            GroupUpdate::Settled(generation) => {
                 self.weight += generation.weight();
                 self.weight -= std::mem::replace(&mut group.generation, generation).weight();
             }
-            Change::Departed(member) => {
+            GroupUpdate::Departed(member) => {
                 self.weight -= group.generation.members.remove(&member).map_or(0, |old| old.weight(&member));
                 group.generation.rebalancing = true;
             }
-            Change::Deleted => {
+            GroupUpdate::Deleted => {
                 self.weight -= group.weight(&name);
                 self.groups.remove(&name);
             }

@@ -12,7 +12,7 @@ use super::scram::{Base64, Verifier};
 use super::spec::Password;
 use super::unquoted;
 use super::versions::Versions;
-use crate::turn::Turn;
+use crate::turn::FileTurn;
 
 pub const CREDENTIALS: &str = "credentials.json";
 pub const ACLS: &str = "acls.json";
@@ -115,7 +115,8 @@ impl FileBytes {
         let read = |name: &str| {
             present.iter().any(|listed| listed == name).then(|| volume.read(&folder.join(name))).transpose()
         };
-        let is_contested = present.iter().any(|listed| Turn::is_at(CREDENTIALS, listed) || Turn::is_at(ACLS, listed));
+        let is_contested =
+            present.iter().any(|listed| FileTurn::is_at(CREDENTIALS, listed) || FileTurn::is_at(ACLS, listed));
         Ok(Self { credentials: read(CREDENTIALS)?, acls: read(ACLS)?, is_contested })
     }
 }

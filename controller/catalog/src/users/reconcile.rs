@@ -2,7 +2,7 @@
 //!
 //! Any number of processes may believe that they are the one that reconciles. What one of them remembers of the
 //! KafkaUsers can be arbitrarily old, so it serves only to see that nothing needs writing. To write, a process takes a
-//! [`Turn`] at the files, and then reads the KafkaUsers and their Secrets afresh.
+//! [`FileTurn`] at the files, and then reads the KafkaUsers and their Secrets afresh.
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,7 +17,7 @@ use super::scram::Verifier;
 use super::secrets::Secrets;
 use super::spec::{AuthenticationKind, UserSpec};
 use super::status::{UserObject, UserStatus};
-use crate::turn::Turn;
+use crate::turn::FileTurn;
 
 pub type Outcome = Result<UserStatus, String>;
 
@@ -66,16 +66,16 @@ impl<'a> UserReconciler<'a> {
         }))
     }
 
-    pub fn take_turn(&self) -> Result<Turn<'a>, LogError> {
+    pub fn take_turn(&self) -> Result<FileTurn<'a>, LogError> {
         let both = [(files::ACLS, Access::CreateNew), (files::CREDENTIALS, Access::CreatePrivate)];
-        Turn::take(self.volume, &self.layout.cluster(), &both)
+        FileTurn::take(self.volume, &self.layout.cluster(), &both)
     }
 
     /// Brings both files into line with `users` and `secrets`, which must have been read since `turn` was taken. A file
     /// that is already right is left alone.
     pub fn write(
         &mut self,
-        mut turn: Turn<'_>,
+        mut turn: FileTurn<'_>,
         users: &[UserObject],
         secrets: &dyn Secrets,
     ) -> Result<Vec<Outcome>, LogError> {

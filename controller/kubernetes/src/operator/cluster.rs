@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tenure_catalog::resource::{API_VERSION, Metadata, Resource, is_object_name};
 
 use crate::api_server::{answered, describe};
-use crate::resources::{self, Kind, OPERATOR_MANAGER};
+use crate::resources::{self, CustomKind, OPERATOR_MANAGER};
 
 /// What it makes is not watched, so this is how soon it comes back if deleted.
 const RESYNC: Duration = Duration::from_secs(60);
@@ -205,12 +205,12 @@ async fn reconcile(client: &Client, namespace: &str, object: &DynamicObject) -> 
     let secret = |listener: &ListenerSpec| (listener.name.clone(), secret_name(&cluster.metadata.name, listener));
     cluster.status.detail.secrets = cluster.spec.listeners.iter().map(secret).collect();
     cluster.report(outcome.clone().map(|()| String::new()));
-    resources::write_status(&Kind::Cluster.api(client, namespace), object, &cluster.status).await?;
+    resources::write_status(&CustomKind::Cluster.api(client, namespace), object, &cluster.status).await?;
     outcome.map_err(|(_, message)| message)
 }
 
 pub(super) async fn run(client: Client, namespace: String) {
-    let mut mirrored = Kind::Cluster.mirror(&client, &namespace);
+    let mut mirrored = CustomKind::Cluster.mirror(&client, &namespace);
     loop {
         let mirror = mirrored.borrow_and_update().clone().filter(|mirror| mirror.is_live);
         let mut pause = RESYNC;

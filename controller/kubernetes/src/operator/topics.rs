@@ -17,7 +17,7 @@ use tenure_journal::volume::Volume;
 use tenure_journal::{Layout, Tailer};
 
 use crate::api_server::{ApiServer, answered, describe};
-use crate::resources::{self, Kind, OPERATOR_MANAGER};
+use crate::resources::{self, CustomKind, OPERATOR_MANAGER};
 use crate::topic_watch::{self, STRIMZI_FINALIZER};
 use crate::watch::Mirror;
 
@@ -30,7 +30,7 @@ const REMINDER: Duration = Duration::from_secs(1800);
 
 /// It blocks on the volume, so it has a thread of its own.
 pub(super) fn run(api_server: &ApiServer, volume: Arc<dyn Volume>, layout: Layout, rules: Rules) {
-    let mut mirrored = Kind::Topic.mirror(&api_server.client, &api_server.namespace);
+    let mut mirrored = CustomKind::Topic.mirror(&api_server.client, &api_server.namespace);
     let mut tailer = Tailer::open(volume.clone(), &layout.folders());
     let mut topics = TopicReconciler::new(volume, layout, rules);
     let (mut last, mut reminded) = (None, None);
@@ -70,7 +70,7 @@ fn announce_held(api_server: &ApiServer, state: &ClusterState) -> Result<(), Str
     let note = Some(format!("topic {} {words}. Topics held in all: {count}", first.name));
     let event =
         Event { type_: EventType::Warning, reason: "TopicsHeld".into(), note, action: "Hold".into(), secondary: None };
-    let kind = Kind::Topic.resource();
+    let kind = CustomKind::Topic.resource();
     let missing = DynamicObject::new(&first.origin.resource, &kind).within(&api_server.namespace).object_ref(&kind);
     let recorder = Recorder::new(api_server.client.clone(), OPERATOR_MANAGER.into());
     api_server.wait(RETRY, recorder.publish(&event, &missing))?.map_err(|error| describe(&error))
@@ -82,7 +82,7 @@ fn reconcile(
     state: &ClusterState,
     mirror: &Mirror<DynamicObject>,
 ) -> Result<(), String> {
-    let api = Kind::Topic.api(&api_server.client, &api_server.namespace);
+    let api = CustomKind::Topic.api(&api_server.client, &api_server.namespace);
     let changes = topics.reconcile(state, &topic_watch::topics(mirror).iter().collect::<Vec<_>>());
     let writes =
         changes.updated.iter().filter_map(|topic| Some(write(&api, mirror.objects.get(&topic.metadata.name)?, topic)));

@@ -21,7 +21,7 @@ use tenure_journal::volume::Volume;
 
 use crate::api_server::{ApiServer, answered, describe};
 use crate::catalog;
-use crate::resources::{self, Kind, OPERATOR_MANAGER};
+use crate::resources::{self, CustomKind, OPERATOR_MANAGER};
 use crate::watch;
 
 const POLL: Duration = Duration::from_millis(100);
@@ -42,10 +42,10 @@ pub(super) fn run(api_server: &ApiServer, volume: &dyn Volume, layout: &Layout) 
         api_server,
         volume,
         layout,
-        users: Kind::User.api(&api_server.client, &api_server.namespace),
+        users: CustomKind::User.api(&api_server.client, &api_server.namespace),
         secrets: Api::namespaced(api_server.client.clone(), &api_server.namespace),
     };
-    let mut users = Kind::User.mirror(&api_server.client, &api_server.namespace);
+    let mut users = CustomKind::User.mirror(&api_server.client, &api_server.namespace);
     let mut secrets = watch::mirror(operator.secrets.clone(), watcher::Config::default().fields(NOT_HELMS));
     let mut memory = Carryover::default();
     let mut due = Instant::now();
@@ -110,7 +110,7 @@ impl Operator<'_> {
         let secrets = self.call(self.secrets.list(&ListParams::default().fields(NOT_HELMS)));
         let secrets = secrets.map_err(|why| format!("cannot list Secrets: {why}"));
         let users = self.call(self.users.list(&ListParams::default()))?;
-        self.api_server.wait(PATIENCE, Kind::User.is_defined(self.api_server.client.clone()))??;
+        self.api_server.wait(PATIENCE, CustomKind::User.is_defined(self.api_server.client.clone()))??;
         let secrets = secrets.map(|secrets| RefCell::new(by_name(secrets.items)));
         Ok(Snapshot { operator: self, users: by_name(users.items), secrets })
     }
@@ -176,7 +176,7 @@ impl Secrets for Snapshot<'_> {
                 name: Some(resource.to_owned()),
                 labels: template.labels,
                 annotations: template.annotations,
-                owner_references: owner.owner_ref(&Kind::User.resource()).map(|owner| vec![owner]),
+                owner_references: owner.owner_ref(&CustomKind::User.resource()).map(|owner| vec![owner]),
                 ..ObjectMeta::default()
             },
             string_data: Some([(PASSWORD_KEY.into(), password.into()), ("sasl.jaas.config".into(), jaas)].into()),

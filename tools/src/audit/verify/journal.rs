@@ -10,7 +10,7 @@ use tenure_journal::fenced::{Claimant, Header, check_end, segment_path};
 use tenure_journal::ids::{ChainHash, SegmentNumber, Sequence};
 use tenure_journal::state::{ClusterState, Head};
 use tenure_journal::volume::Volume;
-use tenure_journal::{Entry, LogError, Place, Staleness, snapshot};
+use tenure_journal::{Entry, FilePosition, LogError, Staleness, snapshot};
 
 use super::Observations;
 use super::volume::Logs;
@@ -111,7 +111,7 @@ fn read_published<'a>(history: &History, path: &'a Path, verdict: &mut Observati
     None
 }
 
-fn located(at: Place<'_>) -> String {
+fn located(at: FilePosition<'_>) -> String {
     format!("{}, byte {}", at.path.display(), at.position)
 }
 

@@ -13,7 +13,7 @@ use tenure_journal::ids::ChainHash;
 use self::volume::Logs;
 use super::wording::Tone;
 use super::words::{count, number};
-use super::{CommandError, History, Outcome, Output, Volumes};
+use super::{CommandError, History, Outcome, Output, VolumeArgs};
 
 /// Findings and notes beyond this many of each are only counted.
 const KEPT: usize = 1000;
@@ -69,7 +69,7 @@ struct Observations {
     checked: Vec<(&'static str, String)>,
 }
 
-pub(crate) fn print(history: &History, volumes: &Volumes, expected: Option<ChainHash>, out: &mut Output) -> Outcome {
+pub(crate) fn print(history: &History, volumes: &VolumeArgs, expected: Option<ChainHash>, out: &mut Output) -> Outcome {
     let mut verdict = Observations::default();
     // On a live volume everything that is compared with the journal is read first, so that the journal is the newer.
     let mut logs = Logs::read(history, volumes, &mut verdict);

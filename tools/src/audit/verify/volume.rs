@@ -14,7 +14,7 @@ use crate::audit::history::{END, progress};
 use crate::audit::inventory::{self, SegmentFacts};
 use crate::audit::names::Names;
 use crate::audit::words::count;
-use crate::audit::{History, Volumes};
+use crate::audit::{History, VolumeArgs};
 
 #[derive(Default)]
 pub(super) struct Logs {
@@ -30,7 +30,7 @@ pub(super) struct Logs {
 }
 
 impl Logs {
-    pub(super) fn read(history: &History, volumes: &Volumes, verdict: &mut Observations) -> Self {
+    pub(super) fn read(history: &History, volumes: &VolumeArgs, verdict: &mut Observations) -> Self {
         let mut writers = Self::default();
         let Some(layout) = &history.layout else {
             verdict.checked.push(("partitions", "none: that needs the whole volume".into()));

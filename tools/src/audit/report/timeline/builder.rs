@@ -8,7 +8,7 @@ use tenure_journal::decision::{Decision, Event, Health, Reason};
 use tenure_journal::ids::*;
 use tenure_journal::state::{ClusterState, Leadership, Service};
 
-use super::{Incident, IncidentKind, Lane, Spell, Tenure, Term, Timeline, Told, TopicLanes};
+use super::{BrokerLane, Incident, IncidentKind, Spell, Tenure, Term, Timeline, Told, TopicLanes};
 use crate::audit::history::{Pass, START};
 use crate::audit::names::Names;
 use crate::audit::outage::{Outgoing, Sightings};
@@ -81,7 +81,7 @@ impl Timeline {
 impl Builder {
     fn lane(&mut self, id: NodeId, names: &Names<'_>) -> usize {
         *self.lanes.entry(id).or_insert_with(|| {
-            self.timeline.brokers.push(Lane { name: names.broker(id), ..Lane::default() });
+            self.timeline.brokers.push(BrokerLane { name: names.broker(id), ..BrokerLane::default() });
             self.timeline.brokers.len() - 1
         })
     }

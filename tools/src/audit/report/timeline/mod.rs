@@ -17,7 +17,7 @@ pub(super) struct Timeline {
     pub(super) from: WallTime,
     pub(super) to: WallTime,
     zone: (String, i32),
-    pub(super) brokers: Vec<Lane>,
+    pub(super) brokers: Vec<BrokerLane>,
     pub(super) topics: Vec<TopicLanes>,
     pub(super) decisions: Vec<Told>,
     #[serde(skip)]
@@ -27,7 +27,7 @@ pub(super) struct Timeline {
 }
 
 #[derive(Default, Serialize)]
-pub(super) struct Lane {
+pub(super) struct BrokerLane {
     pub(super) name: String,
     health: Vec<Spell>,
     terms: Vec<Term>,
