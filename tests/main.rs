@@ -11,6 +11,7 @@ mod formats;
 mod groups;
 mod harness;
 mod kubernetes;
+mod layers;
 mod logs;
 mod manifests;
 mod matrix;
