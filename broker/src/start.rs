@@ -32,8 +32,8 @@ use crate::{panics, resume, stop};
 
 #[non_exhaustive]
 pub struct Options {
-    pub name: BrokerName,
-    pub data: PathBuf,
+    pub(crate) name: BrokerName,
+    pub(crate) data: PathBuf,
     /// Each is `HOST:PORT`. Port 0 is any free one.
     pub listen: String,
     pub control_listen: String,

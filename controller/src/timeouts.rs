@@ -14,13 +14,13 @@ pub struct Timeouts {
     #[serde(with = "friendly")]
     pub suspect: Duration,
     #[serde(with = "friendly")]
-    pub dead: Duration,
+    pub(crate) dead: Duration,
     /// Whether φ may convict sooner than the two fixed timeouts.
-    pub phi: bool,
+    pub(crate) phi: bool,
     #[serde(with = "friendly")]
-    pub lease: Duration,
+    pub(crate) lease: Duration,
     #[serde(with = "friendly")]
-    pub renew: Duration,
+    pub(crate) renew: Duration,
     #[serde(with = "friendly")]
     pub drain: Duration,
     #[serde(with = "friendly")]

@@ -20,7 +20,7 @@ pub struct Assignment {
     pub controller_epoch: ControllerEpoch,
     pub assignment_version: Sequence,
     pub generated_at: String,
-    pub controller: Option<BrokerName>,
+    pub(crate) controller: Option<BrokerName>,
     pub brokers: Vec<BrokerRow>,
     pub partitions: Vec<PartitionRow>,
     pub consumer_groups: Vec<GroupRow>,

@@ -52,7 +52,7 @@ pub struct Broker {
     /// As of its last change of health.
     pub last_seen: WallTime,
     /// The last note of this incarnation that the journal has taken.
-    pub noted: NoteNumber,
+    pub(crate) noted: NoteNumber,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

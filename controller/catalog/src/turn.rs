@@ -27,7 +27,11 @@ pub struct FileTurn<'a> {
 
 impl<'a> FileTurn<'a> {
     /// Fails with [`LogError::Fenced`] if someone else takes one at the same moment.
-    pub fn take(volume: &'a dyn Volume, folder: &Path, files: &[(&'static str, Access)]) -> Result<Self, LogError> {
+    pub(crate) fn take(
+        volume: &'a dyn Volume,
+        folder: &Path,
+        files: &[(&'static str, Access)],
+    ) -> Result<Self, LogError> {
         volume.create_folder(folder).during("create", folder)?;
         let names = files.iter().map(|(name, _)| *name).collect();
         let turn = Self { volume, folder: folder.to_owned(), id: volume.random_id(), files: names };
@@ -50,7 +54,7 @@ impl<'a> FileTurn<'a> {
     }
 
     /// Whether `listed`, a name in the folder, shows that someone may be about to replace `file`.
-    pub fn is_at(file: &str, listed: &str) -> bool {
+    pub(crate) fn is_at(file: &str, listed: &str) -> bool {
         let id = listed.strip_prefix('.').and_then(|rest| rest.strip_prefix(file)?.strip_suffix(SUFFIX));
         id.is_some_and(|id| id.starts_with('-'))
     }
@@ -60,7 +64,7 @@ impl<'a> FileTurn<'a> {
     }
 
     /// Fails with [`LogError::Fenced`] if the turn has passed to someone else.
-    pub fn replace(&mut self, file: &str, bytes: &[u8]) -> Result<(), LogError> {
+    pub(crate) fn replace(&mut self, file: &str, bytes: &[u8]) -> Result<(), LogError> {
         let (temporary, path) = (self.folder.join(self.temporary(file)), self.folder.join(file));
         let written = self.volume.open(&temporary, Access::Write).and_then(|open| {
             open.write_at(0, bytes)?;

@@ -248,7 +248,7 @@ impl Plane {
         self.settings.registration.incarnation
     }
 
-    pub fn caller(&self) -> Caller {
+    pub(crate) fn caller(&self) -> Caller {
         Caller::from(&*self.settings.registration)
     }
 

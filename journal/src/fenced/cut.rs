@@ -14,10 +14,10 @@ const LOOK_BACK_SEGMENTS: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CutOff {
-    pub segment: SegmentNumber,
-    pub writer: Claimant,
-    pub position: u64,
-    pub bytes: u64,
+    pub(crate) segment: SegmentNumber,
+    pub(crate) writer: Claimant,
+    pub(crate) position: u64,
+    pub(crate) bytes: u64,
 }
 
 impl CutOff {

@@ -92,7 +92,7 @@ impl Segment {
 
     /// Segment `number`, or `None` if the log has not reached it. Listing the folder first makes NFS forget that the
     /// name was missing.
-    pub fn find(volume: &dyn Volume, folder: &Path, number: SegmentNumber) -> Result<Option<Self>, LogError> {
+    pub(crate) fn find(volume: &dyn Volume, folder: &Path, number: SegmentNumber) -> Result<Option<Self>, LogError> {
         let last = numbers(volume, folder)?.pop();
         match Self::open(volume, folder, number) {
             Err(error) if error.is_not_found() && last > Some(number) => {

@@ -254,7 +254,7 @@ impl LogWriter {
     }
 
     /// The step that closes the log where it now ends, unless there is nothing to record.
-    pub fn closing(&self, next_offset: Offset) -> Option<Closing> {
+    pub(crate) fn closing(&self, next_offset: Offset) -> Option<Closing> {
         let Header { id, number, .. } = *self.segment.header();
         let is_due = self.standing == WriterPhase::Writing && self.progress != Progress::Claimed;
         (is_due && !Shortcut::NoEndRecord.taken()).then(|| Closing {

@@ -72,7 +72,7 @@ pub trait File: Debug + Send + Sync {
 }
 
 impl dyn File + '_ {
-    pub fn read_to_end(&self, position: u64) -> io::Result<Vec<u8>> {
+    pub(crate) fn read_to_end(&self, position: u64) -> io::Result<Vec<u8>> {
         self.read_to_end_expecting(position, 0)
     }
 

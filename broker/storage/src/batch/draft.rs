@@ -8,7 +8,7 @@ use super::Batch;
 #[derive(Clone)]
 pub struct Draft {
     /// Each record's timestamp and value.
-    pub records: Vec<(i64, Vec<u8>)>,
+    pub(crate) records: Vec<(i64, Vec<u8>)>,
     pub producer: (i64, i16, i32),
     pub(super) attributes: u8,
 }

@@ -51,7 +51,7 @@ impl BatchHeader {
         self.0[at..at + bytes.len()].copy_from_slice(bytes);
     }
 
-    pub fn bytes(&self) -> &[u8] {
+    pub(crate) fn bytes(&self) -> &[u8] {
         &self.0
     }
 
@@ -60,7 +60,7 @@ impl BatchHeader {
         EPOCH_AT + u32::from_be_bytes(self.field(LENGTH_AT)) as usize
     }
 
-    pub fn first_offset(&self) -> Offset {
+    pub(crate) fn first_offset(&self) -> Offset {
         Offset(u64::from_be_bytes(self.field(0)))
     }
 
@@ -68,11 +68,11 @@ impl BatchHeader {
         Offset(self.first_offset().0.saturating_add_signed(self.count().into()))
     }
 
-    pub fn epoch(&self) -> LeaderEpoch {
+    pub(crate) fn epoch(&self) -> LeaderEpoch {
         LeaderEpoch(u32::from_be_bytes(self.field(EPOCH_AT)))
     }
 
-    pub fn count(&self) -> i32 {
+    pub(crate) fn count(&self) -> i32 {
         i32::from_be_bytes(self.field(COUNT_AT))
     }
 
@@ -84,7 +84,7 @@ impl BatchHeader {
         i64::from_be_bytes(self.field(BASE_TIMESTAMP_AT))
     }
 
-    pub fn max_timestamp(&self) -> WallTime {
+    pub(crate) fn max_timestamp(&self) -> WallTime {
         WallTime(i64::from_be_bytes(self.field(MAX_TIMESTAMP_AT)))
     }
 
@@ -118,11 +118,11 @@ impl BatchHeader {
         crc32c::crc32c_append(crc32c::crc32c(&self.0[ATTRIBUTES_AT..]), body).to_be_bytes()
     }
 
-    pub fn vouches_for(&self, body: &[u8]) -> bool {
+    pub(crate) fn vouches_for(&self, body: &[u8]) -> bool {
         self.field(CHECKSUM_AT) == self.checksum(body)
     }
 
-    pub fn place(&mut self, offset: Offset, epoch: LeaderEpoch) {
+    pub(crate) fn place(&mut self, offset: Offset, epoch: LeaderEpoch) {
         self.set(0, &offset.0.to_be_bytes());
         self.set(EPOCH_AT, &epoch.0.to_be_bytes());
     }

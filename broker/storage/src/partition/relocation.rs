@@ -48,7 +48,7 @@ impl Stop {
     }
 
     /// The hop that its last segment names: an earlier one in a copy, a later one once the log has left.
-    pub fn named_hop(&self) -> Result<Option<usize>, LogError> {
+    pub(crate) fn named_hop(&self) -> Result<Option<usize>, LogError> {
         self.last_segment()?.map(|segment| Ok(Prologue::of(&segment)?.state.hop)).transpose()
     }
 

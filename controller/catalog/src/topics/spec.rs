@@ -155,7 +155,7 @@ impl KafkaTopic {
         self.status.detail.volumes.clear();
     }
 
-    pub fn is_unmanaged(&self) -> bool {
+    pub(crate) fn is_unmanaged(&self) -> bool {
         self.metadata.annotations.get(annotation::MANAGED).is_some_and(|managed| managed.eq_ignore_ascii_case("false"))
     }
 

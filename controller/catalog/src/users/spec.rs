@@ -303,7 +303,7 @@ impl UserSpec {
     }
 
     /// Leaves the password to the Secret, unless other keys have been set since these.
-    pub fn remove_keys(&mut self, keys: &Verifier) {
+    pub(crate) fn remove_keys(&mut self, keys: &Verifier) {
         if let Some(authentication) = &mut self.authentication {
             authentication.scram.take_if(|held| held == keys);
         }
