@@ -40,8 +40,8 @@ impl Encoded {
     }
 }
 
-/// The encoder copies whatever it is given. So large runs of records are swapped for a random placeholder, and go to the
-/// socket from where they lie.
+/// The encoder copies whatever it is given. So large runs of records are swapped for a random placeholder, and go
+/// to the socket from where they lie.
 fn lift_records(response: &mut FetchResponse) -> (Bytes, Vec<Bytes>) {
     let partitions = response.responses.iter_mut().flat_map(|topic| &mut topic.partitions);
     let large: Vec<_> = partitions.filter_map(|found| found.records.as_mut()).filter(|run| run.len() >= 4096).collect();

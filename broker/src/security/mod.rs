@@ -1,6 +1,6 @@
 //! Who a client is, and what it may do. In reading order:
 //!
-//! - [`config`] describes each [`listener`], and [`SecuritySettings`] checks it all before the broker touches its volume.
+//! - [`config`] describes each [`listener`], and [`SecuritySettings`] checks it all before any data is touched.
 //! - [`login`] takes a connection through [`tls`] and SASL ([`password`] or [`oauth`]) to a [`session`].
 //! - A session ends with its user, its password, its certificate or its token. [`renewal`] gives it a new token.
 //! - [`authorizer`] says what it may do.

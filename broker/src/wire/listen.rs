@@ -28,7 +28,7 @@ impl Wire {
         let mut accepting = JoinSet::new();
         for (listener, socket) in listeners {
             socket.set_nonblocking(true)?;
-            // The standard library's backlog of 128 drops connections when all of a dead broker's clients arrive at once.
+            // The standard library's backlog of 128 drops connections when a dead broker's clients all arrive at once.
             let socket = TcpSocket::from_std_stream(OwnedFd::from(socket).into()).listen(4096)?;
             accepting.spawn(accept(self.clone(), listener, socket));
         }

@@ -49,6 +49,7 @@ pub(crate) async fn ask_coordinator<T>(
     slot.confirm(slot.step(question)).await
 }
 
+/// For a member's own requests.
 pub(crate) async fn own_slot(cx: &Context, group: &str) -> KafkaResult<Arc<Slot>> {
     if group.is_empty() {
         return Err(InvalidGroupId);
@@ -73,6 +74,7 @@ pub(crate) async fn wait_for_members<T>(
     }
 }
 
+/// The id under which a slot keeps a partition's offset.
 pub(crate) fn resolve(
     cx: &Context,
     state: &ClusterState,
