@@ -136,13 +136,15 @@ impl Claimed {
     }
 }
 
+type Awaited = oneshot::Receiver<Result<(), Unavailable>>;
+
 /// The one client of a log, as one broker sees it.
 pub(super) struct Client {
     pub id: LogId,
     world: Arc<World>,
     clock: Arc<dyn Clock>,
     /// Each record that has been sent to this broker, and not answered.
-    awaited: Mutex<Vec<(u64, oneshot::Receiver<Result<(), Unavailable>>)>>,
+    awaited: Mutex<Vec<(u64, Awaited)>>,
 }
 
 impl Client {

@@ -56,6 +56,7 @@ impl BatchHeader {
     }
 
     /// The length of the whole batch.
+    #[expect(clippy::len_without_is_empty, reason = "a batch is never empty")]
     pub fn len(&self) -> usize {
         EPOCH_AT + u32::from_be_bytes(self.field(LENGTH_AT)) as usize
     }
