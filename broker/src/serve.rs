@@ -31,7 +31,7 @@ use crate::wire::Wire;
 use crate::{api, http};
 
 /// What `start` has made by the time that every check has passed.
-pub(crate) struct Joined {
+pub(crate) struct Admitted {
     pub membership: Arc<Membership>,
     pub plane: Arc<Plane>,
     pub network: Arc<dyn Network>,
@@ -48,7 +48,7 @@ pub(crate) struct Joined {
     pub signals: Signals,
 }
 
-impl Joined {
+impl Admitted {
     pub(crate) fn serve(self, config: &Config) -> Result<(), StartError> {
         let Self { membership, plane, volumes, security, clock, vitals, mut metrics, control, .. } = self;
         let (timeouts, stopping) = (config.timeouts, CancellationToken::new());

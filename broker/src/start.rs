@@ -24,7 +24,7 @@ use crate::error::StartError;
 use crate::membership::Membership;
 use crate::metrics::Metrics;
 use crate::security::{self, Security};
-use crate::serve::Joined;
+use crate::serve::Admitted;
 use crate::upgrade::Upgrade;
 use crate::vitals::Vitals;
 use crate::volumes::Volumes;
@@ -178,7 +178,7 @@ pub fn run(options: Options) -> Result<(), StartError> {
     tracing::info!(%name, kafka, control = registration.control_address, %http, data = %options.data.display(), "started");
     let membership = Arc::new(Membership::new(registration, state));
     let (catalog, kafka_sockets) = (platform.catalog, sockets);
-    Joined {
+    Admitted {
         membership,
         plane,
         network,

@@ -8,11 +8,11 @@ use tenure_journal::LogError;
 
 pub(crate) struct Floors {
     floor_bytes: u64,
-    allowances: Mutex<BTreeMap<String, Allowance>>,
+    headrooms: Mutex<BTreeMap<String, Headroom>>,
 }
 
 /// What this broker may write before it measures again.
-struct Allowance {
+struct Headroom {
     bytes: u64,
     until: Instant,
     was_short: bool,
@@ -24,7 +24,7 @@ impl Floors {
     const TRUSTED_FOR: Duration = Duration::from_secs(1);
 
     pub(super) fn new(floor_bytes: u64) -> Self {
-        Self { floor_bytes, allowances: Mutex::default() }
+        Self { floor_bytes, headrooms: Mutex::default() }
     }
 
     /// Whether `bytes` more fit on the volume called `name`. `free_bytes` costs a round trip, so it is seldom called.
@@ -35,19 +35,18 @@ impl Floors {
         free_bytes: impl FnOnce() -> Result<u64, LogError>,
     ) -> Result<bool, LogError> {
         let now = Instant::now();
-        if let Some(left) = self.allowances.lock().get_mut(name).filter(|left| now < left.until && left.bytes >= bytes)
-        {
+        if let Some(left) = self.headrooms.lock().get_mut(name).filter(|left| now < left.until && left.bytes >= bytes) {
             left.bytes -= bytes;
             return Ok(true);
         }
         let free_bytes = free_bytes()?;
         let spare = free_bytes.checked_sub(self.floor_bytes.saturating_add(bytes));
-        let allowance = Allowance {
+        let headroom = Headroom {
             bytes: spare.unwrap_or(0) / Self::SHARE,
             until: now + Self::TRUSTED_FOR,
             was_short: spare.is_none(),
         };
-        let was_short = self.allowances.lock().insert(name.to_owned(), allowance).is_some_and(|old| old.was_short);
+        let was_short = self.headrooms.lock().insert(name.to_owned(), headroom).is_some_and(|old| old.was_short);
         match (was_short, spare) {
             (false, None) => tracing::error!(volume = name, free_bytes, "free space is at its floor: refusing Produce"),
             (true, Some(_)) => tracing::info!(volume = name, free_bytes, "free space is back: accepting Produce"),

@@ -51,12 +51,12 @@ pub(crate) struct Haul {
     is_abandoned: bool,
 }
 
-struct Records {
+struct Gathered {
     bytes: Vec<u8>,
     _reserved: Reservation,
 }
 
-impl AsRef<[u8]> for Records {
+impl AsRef<[u8]> for Gathered {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
@@ -138,5 +138,5 @@ fn read_one(wanted: &Wanted, allowance: &mut Allowance, memory: &Memory, lane: &
     }
     (allowance.bytes, allowance.is_first) = (allowance.bytes.saturating_sub(bytes.len()), false);
     reserved.set(bytes.capacity());
-    Ok(Bytes::from_owner(Records { bytes, _reserved: reserved }))
+    Ok(Bytes::from_owner(Gathered { bytes, _reserved: reserved }))
 }

@@ -22,10 +22,10 @@ use crate::security::{Operation, Resource};
 const CATCH_UP: Duration = Duration::from_secs(3);
 
 /// Sets, so that repeating a name does not multiply the answer.
-type Wanted = BTreeMap<TopicName, BTreeSet<i32>>;
+type PartitionsByTopic = BTreeMap<TopicName, BTreeSet<i32>>;
 
-fn wanted(topics: impl Iterator<Item = (TopicName, Vec<i32>)>) -> Wanted {
-    let mut wanted = Wanted::new();
+fn wanted(topics: impl Iterator<Item = (TopicName, Vec<i32>)>) -> PartitionsByTopic {
+    let mut wanted = PartitionsByTopic::new();
     topics.for_each(|(name, partitions)| wanted.entry(name).or_default().extend(partitions));
     wanted
 }
@@ -50,7 +50,11 @@ pub(crate) async fn handle(cx: Context, request: OffsetFetchRequest) -> OffsetFe
 
 /// The group's error is repeated for each partition asked. Version 1 has no other place for it, and aiokafka looks
 /// nowhere else in any version: it takes a partition that is left out for one with nothing committed.
-async fn answer_group(cx: &Context, group: &str, topics: Option<Wanted>) -> (i16, Vec<OffsetFetchResponseTopics>) {
+async fn answer_group(
+    cx: &Context,
+    group: &str,
+    topics: Option<PartitionsByTopic>,
+) -> (i16, Vec<OffsetFetchResponseTopics>) {
     match fetch_group(cx, group, topics.as_ref()).await {
         Ok(found) => (0, found),
         Err(error) => (error.code(), describe(&topics.unwrap_or_default(), |_, _| Err(error))),
@@ -61,7 +65,7 @@ async fn answer_group(cx: &Context, group: &str, topics: Option<Wanted>) -> (i16
 async fn fetch_group(
     cx: &Context,
     group: &str,
-    topics: Option<&Wanted>,
+    topics: Option<&PartitionsByTopic>,
 ) -> KafkaResult<Vec<OffsetFetchResponseTopics>> {
     let offsets =
         ask_coordinator(cx, Operation::Describe, group, |coordinator, _| Ok(coordinator.offsets(group).cloned()))
@@ -93,7 +97,7 @@ async fn fetch_group(
 }
 
 fn describe<'a>(
-    topics: &Wanted,
+    topics: &PartitionsByTopic,
     find: impl Fn(&str, i32) -> KafkaResult<Option<&'a Committed>>,
 ) -> Vec<OffsetFetchResponseTopics> {
     let partition = |topic: &str, index: i32| {
