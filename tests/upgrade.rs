@@ -121,9 +121,14 @@ fn a_format_1_cluster_opens_whole_after_one_stop_and_a_producer_runs_through_it(
     let before = of_history.each_ref().map(|question| answer(old(), &cluster, question));
     of_now.iter().for_each(|question| assert_same(&cluster, question, &answer(old(), &cluster, question)));
 
+    let mut backup = Cluster::new(1);
+    cluster.copy_to(&backup.data);
     start_all_on_new_release(&mut cluster);
     load.wait_for_progress();
     orders.assert_holds(&load.finish());
+    let backed_up = files(&backup.data);
+    assert_stops(&mut backup[0], &["does not have its secret"]);
+    assert!(files(&backup.data) == backed_up, "the backup changed");
     of_history.iter().zip(&before).for_each(|(question, before)| assert_same(&cluster, question, before));
     assert_eq!(whereabouts(&cluster), [(cold.clone(), false)]);
     let heir = orders.member("billing");
@@ -151,6 +156,10 @@ fn a_format_1_cluster_opens_whole_after_one_stop_and_a_producer_runs_through_it(
     let upgraded = files(&cluster.data);
     cluster[0].program = old();
     assert_stops(&mut cluster[0], &["has format version 2", "upgrade Tenure"]);
+    for command in ["apply", "delete"] {
+        run(std::process::Command::new(old()).args([command, "-f"]).arg(&manifest).arg("--data").arg(&cluster.data))
+            .failure();
+    }
     assert!(files(&cluster.data) == upgraded, "the old release changed the volume");
 }
 
@@ -192,10 +201,17 @@ fn a_rolling_upgrade_on_kubernetes_harms_nothing_and_names_the_step() {
 }
 
 #[test]
-fn another_clusters_old_broker_at_an_old_address_does_not_hold_the_upgrade_up() {
+fn another_clusters_broker_at_an_old_address_does_not_hold_the_upgrade_up() {
     let mut cluster = on_old_release(Cluster::new(1)).started();
     stop_all(&mut cluster);
     let mut other = on_old_release(Cluster::new(1));
+    std::mem::swap(&mut other[0].control_port, &mut cluster[0].control_port);
+    other.start_all();
+    start_all_on_new_release(&mut cluster);
+
+    let mut cluster = on_old_release(Cluster::new(1)).started();
+    stop_all(&mut cluster);
+    let mut other = Cluster::new(1);
     std::mem::swap(&mut other[0].control_port, &mut cluster[0].control_port);
     other.start_all();
     start_all_on_new_release(&mut cluster);

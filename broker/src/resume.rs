@@ -1,15 +1,21 @@
 //! What a starting broker finds in the journal, and whether it may carry on from there.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use futures::future::join_all;
+use tenure_controller::Exclusion;
+use tenure_controller::heartbeat::{self, Secret};
 use tenure_controller::landmark::Surveyor;
 use tenure_controller::lease::{LeaseRecord, LeaseStore};
-use tenure_controller::message::Probe;
+use tenure_controller::message::{Caller, Probe, CallResult};
 use tenure_journal::assignment::Assignment;
-use tenure_journal::ids::{BrokerName, Sequence, SlotId};
+use tenure_journal::decision::Registration;
+use tenure_journal::ids::{BrokerName, ClusterId, Sequence, SlotId};
 use tenure_journal::state::{ClusterState, Topic};
 use tenure_journal::volume::Volume;
-use tenure_journal::{Cursor, Entry, Layout, LogError, Tailer, fenced};
+use tenure_journal::{Cursor, Entry, Layout, LogError, Strays, Tailer, fenced};
+use tokio::runtime::Runtime;
 
 use crate::error::StartError;
 use crate::follower;
@@ -36,10 +42,60 @@ pub(crate) fn read_journal(volume: &Arc<dyn Volume>, layout: &Layout) -> Result<
         |error| if matches!(error, LogError::Damaged(_)) { StartError::Damaged(error) } else { error.into() },
     )?;
     let found = tailer.cursor().state().head().sequence.max(unconfirmed);
-    match witnesses.into_iter().flatten().find(|(reached, _)| *reached > found) {
-        Some((_, witness)) => Err(StartError::Shortened { journal: layout.journal(), found, witness }),
+    let ahead = witnesses.into_iter().flatten().find(|(reached, _)| *reached > found).map(|(_, witness)| witness);
+    match ahead.or(never_journalled(volume, layout, tailer.cursor().state())?) {
+        Some(witness) => Err(StartError::Shortened { journal: layout.journal(), found, witness }),
         None => Ok((tailer, purged)),
     }
+}
+
+/// The folder of a topic that no decision made.
+fn never_journalled(
+    volume: &Arc<dyn Volume>,
+    layout: &Layout,
+    state: &ClusterState,
+) -> Result<Option<PathBuf>, LogError> {
+    let mut strays = Strays::find(&**volume, layout, state)?;
+    if strays.folders().next().is_none() {
+        return Ok(None);
+    }
+    let read = Tailer::resume(volume.clone(), &layout.folders(), Cursor::default()).poll(|entry, _| {
+        if let Entry::Decision { decision, .. } | Entry::Unconfirmed { decision, .. } = entry {
+            strays.account_for(decision);
+        }
+    });
+    // Old damage hides what was made before the snapshot, and is no reason not to start.
+    Ok(strays.folders().next().filter(|_| read.is_ok()).cloned())
+}
+
+/// Reads the secret. It makes one only if no broker of this cluster is running with another, as on the original of a
+/// backup.
+pub(crate) fn secret(
+    volume: &dyn Volume,
+    layout: &Layout,
+    me: &Registration,
+    state: &ClusterState,
+    runtime: &Runtime,
+) -> Result<Secret, StartError> {
+    let cluster = state.cluster().unwrap_or_else(|| ClusterId(volume.random_id()));
+    if Secret::read(volume, layout)?.is_none() {
+        let (trial, caller) = (Secret::unshared(layout, cluster)?, Caller::from(me));
+        let addresses = state
+            .brokers()
+            .values()
+            .map(|row| &row.registration.control_address)
+            .filter(|it| !it.is_empty() && **it != me.control_address);
+        let ask = async |address| (address, heartbeat::call(String::as_str(address), &caller, &trial).await);
+        let replies = runtime.block_on(join_all(addresses.map(ask)));
+        // One that shares this volume may have made the secret meanwhile.
+        if let Some((peer, _)) = replies.iter().find(|(_, reply)| *reply == CallResult::Estranged)
+            && Secret::read(volume, layout)?.is_none()
+        {
+            let (root, peer) = (layout.root().to_owned(), String::clone(peer));
+            return Err(StartError::Excluded(Exclusion::OtherSecret { root, peer }));
+        }
+    }
+    Ok(Secret::obtain(volume, layout, cluster)?)
 }
 
 /// Reads the Lease, and holds the journal against it. With the store away, the election does so once it is back.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tenure_catalog::embedded::FileCatalog;
 use tenure_controller::clock::SystemClock;
-use tenure_controller::heartbeat::{self, GrpcNetwork, Secret};
+use tenure_controller::heartbeat::{self, GrpcNetwork};
 use tenure_controller::message::{Network, ProbeResult};
 use tenure_controller::peers::NoPeers;
 use tenure_controller::steady::SteadyClock;
@@ -122,8 +122,6 @@ pub fn run(options: Options) -> Result<(), StartError> {
         own_address: &control_address,
     }
     .require_all_stopped(&control)?;
-    volume.create_folder(&layout.journal()).during("create", &layout.journal())?;
-    let secret = Secret::obtain(&*volume, &layout)?;
 
     let registration = Arc::new(Registration {
         name: name.clone(),
@@ -133,6 +131,8 @@ pub fn run(options: Options) -> Result<(), StartError> {
         reads_format: FormatVersion::CURRENT,
         software_version: env!("CARGO_PKG_VERSION").to_owned(),
     });
+    let secret = resume::secret(&*volume, &layout, &registration, &state, &control)?;
+    volume.create_folder(&layout.journal()).during("create", &layout.journal())?;
     let mut metrics = Metrics::new();
     let security = Security::new(security, volume.clone(), layout.cluster(), &mut metrics.registry);
     volumes.register(&mut metrics.registry);
@@ -141,6 +141,7 @@ pub fn run(options: Options) -> Result<(), StartError> {
     let settings = PlaneSettings {
         registration: registration.clone(),
         replaces: predecessor.as_ref().map(|last| last.incarnation),
+        cluster: secret.cluster(),
         timeouts: config.timeouts,
         rules: config.rules(),
         volume: volume.clone(),

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use tenure_journal::ids::WallTime;
+use uuid::Uuid;
 
 /// One reading of both clocks. Only `elapsed`, which never goes back, is used to judge anyone.
 #[derive(Clone, Copy, Debug)]
@@ -29,20 +30,34 @@ impl Moment {
 
 pub trait Clock: Send + Sync {
     fn now(&self) -> Moment;
+
+    /// Clocks that cannot say whose they are count as one host's.
+    fn host(&self) -> HostId {
+        HostId::default()
+    }
 }
 
+/// The same for all processes and containers that share one kernel, and so one wall clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct HostId(pub Uuid);
+
 #[derive(Debug)]
-pub struct SystemClock(Instant);
+pub struct SystemClock(Instant, HostId);
 
 impl Default for SystemClock {
     fn default() -> Self {
-        Self(Instant::now())
+        let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        Self(Instant::now(), HostId(boot.trim().parse().unwrap_or_default()))
     }
 }
 
 impl Clock for SystemClock {
     fn now(&self) -> Moment {
         Moment::new(self.0.elapsed(), WallTime::now())
+    }
+
+    fn host(&self) -> HostId {
+        self.1
     }
 }
 

@@ -9,6 +9,8 @@ use tenure_journal::ids::*;
 use tenure_journal::note::Note;
 use tenure_journal::state::ClusterState;
 
+use crate::clock::HostId;
+
 /// Who is speaking.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hello {
@@ -132,7 +134,9 @@ impl From<&Registration> for Caller {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CallResult {
     Broker(Testimony),
-    /// Something that does not have this cluster's secret.
+    /// A broker with this cluster's id and another secret.
+    Estranged,
+    /// Anything else that does not have the secret.
     Foreign,
     Gone,
     Silent,
@@ -144,8 +148,10 @@ pub struct Testimony {
     pub sees_caller: bool,
     /// It has itself been let in.
     pub(crate) is_member: bool,
-    /// The cluster's time as it has it, and what its host's clock says.
+    /// The cluster's time as it has it, and whether it would delete by that.
     pub(crate) time: WallTime,
+    pub(crate) is_sure: bool,
+    pub(crate) host: HostId,
     pub(crate) host_time: WallTime,
 }
 

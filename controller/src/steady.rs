@@ -1,6 +1,7 @@
 //! The cluster's time, which no one clock can move. It advances with the monotonic clock, and follows a step of the
-//! host's clock only once most brokers' hosts agree, or the step has lasted an hour with no host against it.
+//! host's clock only once most hosts agree, or the step has lasted an hour with no host against it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use tenure_journal::ids::WallTime;
 use tenure_journal::note::Note;
 use tenure_journal::state::ClusterState;
 
-use crate::clock::{Clock, Moment};
+use crate::clock::{Clock, HostId, Moment};
 
 /// Clocks this close agree.
 const TOLERANCE_MS: u64 = 2000;
@@ -74,6 +75,10 @@ impl Clock for SteadyClock {
         let doubt_ms = if sure.agrees_with(shown) { 0 } else { shown.ahead_of(sure).unsigned_abs() };
         Moment { elapsed: host.elapsed, wall: shown.0.plus(host.elapsed), doubt: Duration::from_millis(doubt_ms) }
     }
+
+    fn host(&self) -> HostId {
+        self.host.host()
+    }
 }
 
 impl SteadyClock {
@@ -91,13 +96,15 @@ impl SteadyClock {
         Self { host, belief: Mutex::new(belief) }
     }
 
-    pub(crate) fn host(&self) -> Moment {
-        self.host.now()
+    pub(crate) fn host_time(&self) -> WallTime {
+        self.host.now().wall
     }
 
     /// A newcomer takes the time of the broker that let it in.
-    pub(crate) fn adopt(&self, setting: Setting) {
-        self.belief.lock().setting = setting;
+    pub(crate) fn adopt(&self, setting: Setting, is_sure: bool) {
+        let mut belief = self.belief.lock();
+        belief.setting = setting;
+        belief.probation.take_if(|_| is_sure);
     }
 
     /// Whether the other hosts could settle something.
@@ -106,20 +113,22 @@ impl SteadyClock {
         belief.stray.is_some() || belief.probation.is_some()
     }
 
-    /// Takes the clocks of the other hosts that answered, out of `living` brokers including this one.
-    pub(crate) fn compare(&self, others: &[Setting], living: usize) -> Option<Note> {
-        let own = self.own().0;
-        let mut all = [others, &[own]].concat();
+    /// Takes the clocks of the brokers that answered, and how many living ones did not. A host has one vote, however
+    /// many brokers run on it.
+    pub(crate) fn compare(&self, heard: &[(HostId, Setting)], unheard: usize) -> Option<Note> {
+        let (own, others) = (self.own().0, Vec::from_iter(heard.iter().map(|(_, setting)| *setting)));
+        let votes: BTreeMap<HostId, Setting> = heard.iter().copied().chain([(self.host(), own)]).collect();
+        let mut all = Vec::from_iter(votes.into_values());
         all.sort_unstable();
         let is_majority = |setting: &Setting| {
             let agreeing = all.iter().filter(|other| other.agrees_with(*setting)).count();
-            agreeing >= 2 && agreeing * 2 > living.max(all.len())
+            agreeing >= 2 && agreeing * 2 > all.len() + unheard
         };
         let mut belief = self.belief.lock();
         match [own, all[all.len() / 2]].into_iter().find(is_majority) {
             Some(agreed) => {
                 (belief.others, belief.probation) = (Others::Agreed, None);
-                belief.believe(agreed, own, "most brokers' hosts agree")
+                belief.believe(agreed, own, "most hosts agree")
             }
             None => {
                 let back_this_host = others.iter().all(|other| other.agrees_with(own));
@@ -215,8 +224,9 @@ mod tests {
         }
 
         fn hears(&self, ahead: &[i64], living: usize) -> Option<String> {
-            let others: Vec<_> = ahead.iter().map(|ahead| Setting(WallTime(START + ahead))).collect();
-            self.1.compare(&others, living).map(|note| note.text)
+            let hosts = (1..).map(|number| HostId(uuid::Uuid::from_u128(number)));
+            let others: Vec<_> = hosts.zip(ahead.iter().map(|ahead| Setting(WallTime(START + ahead)))).collect();
+            self.1.compare(&others, living - 1 - ahead.len()).map(|note| note.text)
         }
 
         /// How far ahead of the true time its time is, and the time that it deletes by.
@@ -258,8 +268,19 @@ mod tests {
         let broker = Broker::start(0, &[0]);
         broker.after(0, MONTH);
         assert_eq!((broker.hears(&[MONTH], 4), broker.errs()), (None, (0, 0)));
-        assert!(broker.hears(&[MONTH + 900, 0], 3).unwrap().ends_with("most brokers' hosts agree"));
+        assert!(broker.hears(&[MONTH + 900, 0], 3).unwrap().ends_with("most hosts agree"));
         assert_eq!((broker.after(1, MONTH), broker.errs()), (None, (MONTH, MONTH)));
+    }
+
+    #[test]
+    fn brokers_that_share_a_host_have_one_vote() {
+        let (broker, stepped) = (Broker::start(0, &[0]), Setting(WallTime(START + MONTH)));
+        let (neighbour, elsewhere) =
+            ((HostId::default(), stepped), (HostId(uuid::Uuid::max()), Setting(WallTime(START))));
+        broker.after(0, MONTH);
+        for heard in [&[neighbour, neighbour][..], &[neighbour, elsewhere]] {
+            assert_eq!((broker.1.compare(heard, 0), broker.errs()), (None, (0, 0)));
+        }
     }
 
     #[test]

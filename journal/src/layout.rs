@@ -84,6 +84,12 @@ impl Layout {
         self.topics().join(format!("{:.200}-{id}", name.as_str()))
     }
 
+    /// The reverse of [`Self::topic`], for a folder's own name.
+    pub fn parse_topic(folder: &str) -> Option<(TopicName, TopicId)> {
+        let (name, id) = folder.split_at_checked(folder.len().checked_sub(37)?)?;
+        Some((name.parse().ok()?, id.strip_prefix('-')?.parse().ok()?))
+    }
+
     pub fn partition(&self, name: &TopicName, id: TopicId, index: PartitionIndex) -> PathBuf {
         self.topic(name, id).join(index.to_string())
     }

@@ -6,7 +6,7 @@
 //! - [`volume`]: all file access. [`fenced`]: the log that one writer at a time appends to.
 //! - [`decision`]: what the journal records, [`note`]s included. [`state`]: the one fold over it.
 //! - [`Journal`] writes decisions, as a frame's `payload`. A [`Cursor`] applies them, for a [`Tailer`] (live) or a
-//!   [`Replay`] (audit). A [`Survey`] finds times and damage without a replay.
+//!   [`Replay`] (audit). A [`Survey`] finds times and damage without a replay. [`Strays`] are topics that the journal lacks.
 //! - [`snapshot`] and [`assignment`] are caches of the state. [`restore_snapshots`] writes the first.
 //! - [`Complaint`] keeps a repeated failure out of the process's log, in every crate.
 //! - For tests, `sim` is a volume and a clock that misbehave, and a [`Shortcut`] breaks the design on purpose.
@@ -30,6 +30,7 @@ mod shortcut;
 pub mod sim;
 pub mod snapshot;
 pub mod state;
+mod strays;
 mod survey;
 mod tailer;
 #[cfg(test)]
@@ -44,5 +45,6 @@ pub use layout::{Folders, Layout};
 pub use replay::{EventFilter, Replay};
 pub use restore::restore_snapshots;
 pub use shortcut::Shortcut;
+pub use strays::Strays;
 pub use survey::{Survey, salvage};
 pub use tailer::Tailer;

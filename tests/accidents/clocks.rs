@@ -7,7 +7,7 @@ use tenure_journal::decision::Event;
 use tenure_journal::ids::WallTime;
 
 use super::fill;
-use crate::harness::{Cluster, wait_until};
+use crate::harness::{Cluster, inside, isolation, wait_until};
 use crate::kubernetes::events;
 use crate::logs::{EARLIEST, LATEST, create, leader, numbered, offset_at, producer_id, store};
 use crate::protocol::client::{Client, batch, name};
@@ -65,41 +65,54 @@ fn a_clock_that_steps_a_month_ahead_deletes_nothing_and_is_journalled() {
 
 #[test]
 fn a_broker_that_starts_a_month_ahead_deletes_nothing_alone_or_beside_others() {
-    let mut cluster = Cluster::new(1).with_config(CONFIG);
-    let clock = cluster.own_clock(0);
-    cluster.start_all();
-    prepare(&cluster);
-    let orders = cluster.create_topic("orders", 3);
-    let acked = fill(&orders);
+    inside(isolation(), || {
+        let mut cluster = Cluster::new(3).with_config(CONFIG);
+        (0..3).for_each(|broker| cluster.own_host(broker));
+        let clock = cluster.own_clock(0);
+        cluster[0].start();
+        prepare(&cluster);
+        let orders = cluster.create_topic("orders", 3);
+        let acked = fill(&orders);
 
-    clock.set_ahead(30);
-    for _ in 0..2 {
-        cluster[0].drain();
-        cluster.start_all();
+        clock.set_ahead(30);
+        for _ in 0..2 {
+            cluster[0].drain();
+            cluster[0].start();
+            wait_for_retention(&cluster);
+            orders.assert_holds(&acked);
+        }
+        (1..3).for_each(|broker| cluster[broker].start());
+        cluster.settle();
+        let is_outvoted = || events(&cluster, "clockBelieved").iter().any(|it| it["broker"] == "broker-0");
+        wait_until("the first to be outvoted", is_outvoted);
         wait_for_retention(&cluster);
-        orders.assert_holds(&acked);
-    }
-    for _ in 0..2 {
-        let broker = cluster.add_broker();
-        broker.config = CONFIG.to_owned();
-        broker.start();
-    }
-    cluster.settle();
-    wait_until("the first to be outvoted", || {
-        events(&cluster, "clockBelieved").iter().any(|it| it["broker"] == "broker-0")
+        cluster.topic("orders", 3).assert_holds(&acked);
+        assert_nothing_was_purged(&cluster);
     });
-    wait_for_retention(&cluster);
-    cluster.topic("orders", 3).assert_holds(&acked);
-    assert_nothing_was_purged(&cluster);
 }
 
 #[test]
-fn a_step_that_every_host_makes_is_believed() {
-    let mut cluster = Cluster::new(2).with_config(CONFIG);
-    let clocks = [0, 1].map(|broker| cluster.own_clock(broker));
-    cluster.start_all();
-    let mut client = create(&cluster, "orders", &[]);
-    store(&mut client, "orders", batch(&["a month old"])).unwrap();
-    clocks.iter().for_each(|clock| clock.set_ahead(30));
-    wait_until("the record to expire", || offset_at(&mut client, "orders", EARLIEST) == Ok(1));
+fn a_step_is_believed_when_two_hosts_make_it_and_not_when_two_brokers_share_it() {
+    inside(isolation(), || {
+        let mut cluster = Cluster::new(3).with_config(CONFIG);
+        let clocks = [0, 1, 2].map(|broker| cluster.own_clock(broker));
+        cluster.own_host(2);
+        cluster.start_all();
+        prepare(&cluster);
+        let orders = cluster.create_topic("orders", 3);
+        let acked = fill(&orders);
+
+        clocks[..2].iter().for_each(|clock| clock.set_ahead(30));
+        wait_until("both steps to be journalled", || events(&cluster, "clockStepped").len() == 2);
+        // A broker that starts compares clocks before it is ready.
+        cluster[1].drain();
+        cluster[1].start();
+        cluster.settle();
+        wait_for_retention(&cluster);
+        orders.assert_holds(&acked);
+        assert_eq!(events(&cluster, "clockBelieved").len(), 0);
+
+        clocks[2].set_ahead(30);
+        wait_until("the records to expire", || orders.read().is_empty());
+    });
 }

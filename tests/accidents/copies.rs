@@ -85,3 +85,36 @@ fn a_broker_on_an_empty_folder_says_that_it_is_making_a_new_cluster() {
     cluster.start_all();
     assert_eq!(cluster[0].log().matches("making a new, empty one").count(), 1);
 }
+
+#[test]
+fn a_copy_is_refused_without_the_secret_or_with_another() {
+    let mut live = Cluster::start(1);
+    let mut copy = copy_of(&live, "broker-7");
+    fs::remove_file(copy.data.join("__cluster/secret")).unwrap();
+    let (copied, causes) = (files(&copy.data), ["does not have its secret", "tenure recover --restored --yes"]);
+    assert_stops(&mut copy[0], &causes);
+    assert!(files(&copy.data) == copied, "the copy changed");
+
+    live[0].drain();
+    copy[0].start();
+    copy[0].drain();
+    live.start_all();
+    assert_stops(&mut copy[0], &causes);
+}
+
+#[test]
+fn a_journal_that_was_put_back_from_before_a_topic_is_refused_until_it_is_recovered() {
+    let mut cluster = Cluster::start(1);
+    let older = copy_of(&cluster, "broker-0");
+    let orders = cluster.create_topic("orders", 1);
+    let acked = fill(&orders);
+    cluster[0].drain();
+    fs::remove_dir_all(cluster.data.join("__cluster")).unwrap();
+    fs::rename(older.data.join("__cluster"), cluster.data.join("__cluster")).unwrap();
+
+    assert_stops(&mut cluster[0], &["has lost decisions", "topics/orders-"]);
+    assert!(cluster.tenure(&["verify"]).stdout.contains("holds a topic that the journal never made"));
+    cluster.tenure(&["recover", "--yes"]).success();
+    cluster.start_all();
+    orders.assert_holds(&acked);
+}

@@ -186,3 +186,16 @@ fn a_misspelt_or_misplaced_field_is_refused_by_name_however_it_is_applied() {
     topic_event(&cluster, "topicCreated", "witness");
     assert_eq!(events(&cluster, "topicConfigured"), [Value::Null; 0]);
 }
+
+#[test]
+fn even_one_topic_is_held_if_the_lease_vanished_with_its_resource() {
+    let api = ApiServer::start();
+    let (mut cluster, _operator) = start(&api);
+    api.apply(&topic("only", "partitions: 1")).success();
+    write(&cluster, "only");
+    cluster[0].drain();
+    api.kubectl(&["delete", "kafkatopic/only", "lease/tenure-controller"]).success();
+    cluster[0].start();
+    wait_until("the topic to be held", || held(&cluster) == Some(1));
+    assert_eq!(records(&cluster, "only"), 1);
+}

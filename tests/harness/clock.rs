@@ -27,6 +27,16 @@ impl Cluster {
     }
 }
 
+impl Cluster {
+    /// Makes a broker seem to run on a kernel of its own, for a test that runs in [`super::isolation`].
+    pub(crate) fn own_host(&mut self, broker: usize) {
+        let id = self.scratch().join(format!("boot-{broker}"));
+        fs::write(&id, uuid::Uuid::new_v4().to_string()).expect("a boot id");
+        let script = format!("mount --bind {} /proc/sys/kernel/random/boot_id && exec \"$@\"", id.display());
+        self[broker].prefix.extend(["unshare", "--mount", "sh", "-c", &script, "sh"].map(String::from));
+    }
+}
+
 impl HostClock {
     pub(crate) fn set_ahead(&self, days: i32) {
         let next = self.0.with_extension("next");

@@ -35,7 +35,7 @@ impl Candidate {
 
 impl Passwords {
     pub(super) fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let Credentials { decoy_key, users } = files::decode(bytes)?;
+        let Credentials { decoy_key, users, .. } = files::decode(bytes)?;
         let decoys = Decoys::new(decoy_key, users.iter().map(|entry| &entry.scram_sha512));
         Ok(Self { decoys, users: users.into_iter().map(|entry| (entry.user.clone(), entry)).collect() })
     }

@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tenure_catalog::topics;
-use tenure_controller::clock::{Bell, Clock, Moment, Worker};
+use tenure_controller::clock::{Bell, Clock, HostId, Moment, Worker};
 use tenure_controller::message::Network;
 use tenure_controller::peers::NoPeers;
 use tenure_controller::steady::SteadyClock;
 use tenure_controller::{FileLease, Plane, PlaneSettings, Platform, Standing, Timeouts};
 use tenure_journal::decision::Registration;
 use tenure_journal::fenced::Claimant;
-use tenure_journal::ids::{FormatVersion, Incarnation, LeaderEpoch, Offset, WallTime};
+use tenure_journal::ids::{ClusterId, FormatVersion, Incarnation, LeaderEpoch, Offset, WallTime};
 use tenure_journal::sim::{self, Process, Sim, millis, pick};
 use tenure_journal::state::ClusterState;
 use tenure_journal::volume::Volume;
@@ -36,6 +36,10 @@ struct HostClock(Arc<World>, usize);
 impl Clock for HostClock {
     fn now(&self) -> Moment {
         Moment::new(sim::now(), WallTime(clients::true_time().0 + self.0.skews.lock()[self.1]))
+    }
+
+    fn host(&self) -> HostId {
+        HostId(uuid::Uuid::from_u128(self.1 as u128))
     }
 }
 
@@ -128,6 +132,7 @@ fn boot(world: &Arc<World>, host: usize, process: Process) -> Result<Broker, Log
     let settings = PlaneSettings {
         registration: Arc::new(registration),
         replaces: state.brokers().get(&id).map(|row| row.registration.incarnation),
+        cluster: ClusterId(volume.random_id()),
         timeouts,
         rules: topics::Rules { purge_delay: Duration::from_secs(5), ..topics::Rules::default() },
         volume: volume.clone(),

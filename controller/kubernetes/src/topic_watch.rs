@@ -49,6 +49,7 @@ pub(crate) fn listing(mirror: &Mirror<DynamicObject>) -> TopicListing {
         deletions: mirror.deleted.iter().map(|deletion| Deletion::clone(deletion)).collect(),
         revisions: Vec::from_iter(mirror.version.map(|number| Revision { number, ..Revision::default() })),
         ledger: None,
+        follows_loss: false,
     }
 }
 

@@ -42,6 +42,8 @@ pub(crate) struct Core {
     timeouts: Timeouts,
     rules: topics::Rules,
     new_id: Box<dyn FnMut() -> Uuid + Send>,
+    /// This term found a cluster and no Lease, and has yet to see a listing.
+    lease_was_lost: bool,
     liveness: Liveness,
     connections: BTreeMap<NodeId, (Incarnation, StreamNumber)>,
     last_tick: Duration,
@@ -67,6 +69,7 @@ impl Core {
             timeouts,
             rules,
             new_id,
+            lease_was_lost: false,
             liveness,
             connections,
             last_tick,
@@ -76,13 +79,14 @@ impl Core {
         }
     }
 
-    /// The term's first decision. A controller that claims afresh within its term has no election to record.
+    /// The term's first decision. A controller that claims afresh within its term has no election to record. A new
+    /// cluster gets the id `cluster`, and waits for the `ready` brokers.
     pub(crate) fn begin(
         &mut self,
         state: &ClusterState,
         mandate: &Mandate,
         own: &Hello,
-        ready: BTreeSet<NodeId>,
+        (cluster, ready): (ClusterId, BTreeSet<NodeId>),
         now: Moment,
     ) -> Option<Proposal> {
         self.last_tick = now.elapsed;
@@ -93,9 +97,10 @@ impl Core {
         }
         let mut events = Vec::new();
         if state.cluster().is_none() {
-            events.push(Event::ClusterCreated { cluster: ClusterId((self.new_id)()) });
+            events.push(Event::ClusterCreated { cluster });
             self.awaited = Some((ready, now.elapsed + self.timeouts.suspect));
         }
+        self.lease_was_lost = state.cluster().is_some() && mandate.succession == Succession::Vacant;
         if state.head().epoch == mandate.epoch {
             return self.conclude(state, Cause::Balance, events, Renewals::new(), true);
         }
@@ -134,6 +139,10 @@ impl Core {
                 (!events.is_empty()).then_some((Cause::PurgeDue, events))
             }
             Input::Catalog(listing) => {
+                let listing = &match std::mem::take(&mut self.lease_was_lost) {
+                    true => Arc::new(TopicListing { follows_loss: true, ..TopicListing::clone(listing) }),
+                    false => listing.clone(),
+                };
                 let new_id = &mut || TopicId((self.new_id)());
                 let mut events = topics::decide(state, listing, &self.rules, now.wall, new_id);
                 let notes = topics::notes(state, listing).into_iter();

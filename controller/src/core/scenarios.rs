@@ -71,7 +71,7 @@ impl Scene {
             &self.state,
             &mandate,
             &hello(me, 0),
-            ready.iter().copied().map(NodeId).collect(),
+            (ClusterId(Uuid::max()), ready.iter().copied().map(NodeId).collect()),
             self.moment(),
         );
         self.apply(proposal, mandate.epoch);

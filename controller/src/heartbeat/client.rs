@@ -66,7 +66,7 @@ impl Network for GrpcNetwork {
             }
             .await;
             match ended.as_ref().err().and_then(verdict) {
-                Some(CallResult::Foreign) => {
+                Some(CallResult::Foreign | CallResult::Estranged) => {
                     tracing::warn!(address, "the controller has another secret: is it on the same volume?");
                 }
                 _ => tracing::debug!(address, ?ended, "the stream to the controller ended"),

@@ -23,9 +23,13 @@ pub(super) async fn dial(address: &str, secret: &Secret) -> Result<ControlClient
 /// What a failure proves, if anything.
 pub(super) fn verdict(error: &DialError) -> Option<CallResult> {
     let causes = std::iter::successors(Some(&**error as &(dyn Error + 'static)), |error| (*error).source());
-    causes.filter_map(<dyn Error>::downcast_ref::<io::Error>).find_map(|error| match error.get_ref() {
-        Some(inner) if inner.is::<rustls::Error>() => Some(CallResult::Foreign),
-        _ => (error.kind() == io::ErrorKind::ConnectionRefused).then_some(CallResult::Gone),
+    causes.filter_map(<dyn Error>::downcast_ref::<io::Error>).find_map(|error| {
+        match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+            // A signature is checked only if the issuer's name, which is the cluster's id, is known.
+            Some(rustls::Error::InvalidCertificate(rustls::CertificateError::BadSignature)) => Some(CallResult::Estranged),
+            Some(_) => Some(CallResult::Foreign),
+            None => (error.kind() == io::ErrorKind::ConnectionRefused).then_some(CallResult::Gone),
+        }
     })
 }
 

@@ -7,6 +7,7 @@ use tenure_journal::codec;
 use tenure_journal::decision::{Endpoint, Registration};
 use tenure_journal::ids::*;
 
+use crate::clock::HostId;
 use crate::message::{Beat, Caller, Command, Condition, Hello, Report, StreamNumber, Testimony};
 use proto::report::News;
 
@@ -38,13 +39,15 @@ pub(super) fn decode_caller(identity: &proto::Identity) -> Option<Caller> {
 }
 
 impl From<Testimony> for proto::Testimony {
-    fn from(Testimony { incarnation, sees_caller, is_member, time, host_time }: Testimony) -> Self {
+    fn from(Testimony { incarnation, sees_caller, is_member, time, is_sure, host, host_time }: Testimony) -> Self {
         Self {
             incarnation: incarnation.to_string(),
             sees_caller,
             is_member,
             time_ms: time.0,
             host_time_ms: host_time.0,
+            host: host.0.to_string(),
+            is_sure,
         }
     }
 }
@@ -55,6 +58,8 @@ pub(super) fn decode_testimony(said: proto::Testimony) -> Option<Testimony> {
         sees_caller: said.sees_caller,
         is_member: said.is_member,
         time: WallTime(said.time_ms),
+        is_sure: said.is_sure,
+        host: HostId(said.host.parse().ok()?),
         host_time: WallTime(said.host_time_ms),
     })
 }

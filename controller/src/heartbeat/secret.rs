@@ -1,10 +1,12 @@
 //! The cluster's secret is a private key on the volume. Each end of a connection proves in its TLS handshake that it
-//! has the key, so the key never travels, and there are no certificates to issue or renew.
+//! has the key, so the key never travels, and there are no certificates to issue or renew. The certificate bears the
+//! cluster's id, so that a copy without the key can still tell the original's brokers from strangers.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use rcgen::{CertificateParams, KeyPair, PKCS_ED25519};
+use rcgen::{CertificateParams, DnType, KeyPair, PKCS_ED25519};
+use tenure_journal::ids::ClusterId;
 use tenure_journal::volume::{Access, Volume};
 use tenure_journal::{During, Layout, LogError};
 use tonic::transport::{Certificate, ClientTlsConfig, Identity, ServerTlsConfig};
@@ -13,6 +15,7 @@ const SUBJECT: &str = "tenure";
 
 #[derive(Clone)]
 pub struct Secret {
+    cluster: ClusterId,
     identity: Identity,
     certificate: Certificate,
 }
@@ -27,9 +30,10 @@ fn path(layout: &Layout) -> PathBuf {
     layout.cluster().join("secret")
 }
 
-fn fresh_key(path: &Path) -> Result<String, LogError> {
+/// The file's content: the cluster's id on one line, then the key.
+fn fresh_key(cluster: ClusterId, path: &Path) -> Result<String, LogError> {
     let key = KeyPair::generate_for(&PKCS_ED25519).map_err(std::io::Error::other);
-    key.map(|key| key.serialize_pem()).during("create", path)
+    key.map(|key| format!("{cluster}\n{}", key.serialize_pem())).during("create", path)
 }
 
 impl Secret {
@@ -49,7 +53,7 @@ impl Secret {
     }
 
     /// Reads the secret, or makes it. Brokers that do this at once all get the same one.
-    pub fn obtain(volume: &dyn Volume, layout: &Layout) -> Result<Self, LogError> {
+    pub fn obtain(volume: &dyn Volume, layout: &Layout, cluster: ClusterId) -> Result<Self, LogError> {
         let (folder, path) = (layout.cluster(), path(layout));
         // A rename cannot refuse to overwrite, so they first agree on the content by a link, which can.
         let agreed = path.with_extension("next");
@@ -58,7 +62,7 @@ impl Secret {
                 return volume.discard(&agreed).map(|()| secret);
             }
             volume.create_folder(&folder).during("create", &folder)?;
-            volume.publish(&agreed, Access::CreatePrivate, fresh_key(&path)?.as_bytes())?;
+            volume.publish(&agreed, Access::CreatePrivate, fresh_key(cluster, &path)?.as_bytes())?;
             let key = volume.read(&agreed);
             // That may be a later file than the one that another broker has already put in place.
             volume.names(&folder)?;
@@ -68,20 +72,36 @@ impl Secret {
         }
     }
 
+    /// One that no other broker has.
+    pub fn unshared(layout: &Layout, cluster: ClusterId) -> Result<Self, LogError> {
+        let path = path(layout);
+        Self::parse(&fresh_key(cluster, &path)?).ok_or(std::io::ErrorKind::InvalidData.into()).during("create", &path)
+    }
+
+    pub fn cluster(&self) -> ClusterId {
+        self.cluster
+    }
+
     /// Removes the secret, so that the next broker to start makes another.
     pub fn forget(volume: &dyn Volume, layout: &Layout) -> Result<(), LogError> {
         [path(layout).with_extension("next"), path(layout)].iter().try_for_each(|path| volume.discard(path))
     }
 
     /// The certificate holds from 1970 to 4096, so that a wrong clock does not shut a broker out.
-    fn parse(pem: &str) -> Option<Self> {
-        let key = KeyPair::from_pem(pem).ok()?;
+    fn parse(text: &str) -> Option<Self> {
+        let (cluster, pem) = text.split_once('\n')?;
+        let (cluster, key): (ClusterId, _) = (cluster.trim().parse().ok()?, KeyPair::from_pem(pem).ok()?);
         let certificate = CertificateParams::new([SUBJECT.to_owned()]).and_then(|mut params| {
             params.not_before = rcgen::date_time_ymd(1970, 1, 1);
+            params.distinguished_name.push(DnType::CommonName, cluster.to_string());
             params.self_signed(&key)
         });
         let certificate = certificate.ok()?.pem();
-        Some(Self { identity: Identity::from_pem(&certificate, pem), certificate: Certificate::from_pem(certificate) })
+        Some(Self {
+            cluster,
+            identity: Identity::from_pem(&certificate, pem),
+            certificate: Certificate::from_pem(certificate),
+        })
     }
 
     pub(super) fn client(&self) -> ClientTlsConfig {
@@ -109,7 +129,8 @@ mod tests {
             let (volume, layout) = (RealVolume::at(folder.path()).unwrap(), Layout::new(folder.path()));
             std::fs::create_dir(layout.cluster()).unwrap();
             std::fs::write(path(&layout), "0123456789abcdef".repeat(4) + "\n").unwrap();
-            let obtain = || Secret::obtain(&volume, &layout).unwrap().certificate.into_inner();
+            let obtain =
+                || Secret::obtain(&volume, &layout, ClusterId(volume.random_id())).unwrap().certificate.into_inner();
             let got = std::thread::scope(|scope| [(); 4].map(|()| scope.spawn(obtain)).map(|it| it.join().unwrap()));
             let kept = obtain();
             assert!(got.iter().all(|certificate| *certificate == kept));

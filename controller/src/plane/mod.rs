@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 use tenure_catalog::Catalog;
 use tenure_catalog::topics;
 use tenure_journal::decision::Registration;
-use tenure_journal::ids::{BrokerName, ControllerEpoch, Incarnation, NodeId, Sequence};
+use tenure_journal::ids::{BrokerName, ClusterId, ControllerEpoch, Incarnation, NodeId, Sequence};
 use tenure_journal::note::Note;
 use tenure_journal::state::{ClusterState, Topic};
 use tenure_journal::volume::Volume;
@@ -64,6 +64,8 @@ pub struct PlaneSettings {
     pub registration: Arc<Registration>,
     /// The journal's incarnation for this name when the broker started, which it found to be gone.
     pub replaces: Option<Incarnation>,
+    /// The id to give the cluster, if the journal is empty.
+    pub cluster: ClusterId,
     pub timeouts: Timeouts,
     pub rules: topics::Rules,
     pub volume: Arc<dyn Volume>,
@@ -325,8 +327,16 @@ impl Plane {
 
     fn testimony(&self, sees_caller: bool) -> Testimony {
         let (clock, is_member) = (&self.settings.clock, self.facts.lock().standing == Standing::Member);
-        let (incarnation, time, host_time) = (self.incarnation(), clock.now().wall, clock.host().wall);
-        Testimony { incarnation, sees_caller, is_member, time, host_time }
+        let (incarnation, now, host, host_time) = (self.incarnation(), clock.now(), clock.host(), clock.host_time());
+        Testimony {
+            incarnation,
+            sees_caller,
+            is_member,
+            time: now.wall,
+            is_sure: now.surely() == now.wall,
+            host,
+            host_time,
+        }
     }
 
     fn admit(&self) {

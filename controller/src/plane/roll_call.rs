@@ -171,7 +171,7 @@ impl RollCall {
 
         if let Some(&(_, said, at)) = heard.iter().find(|(_, said, _)| said.sees_caller && said.is_member) {
             if is_asking && is_prompt(at) {
-                plane.settings.clock.adopt(Setting::of(said.time, at));
+                plane.settings.clock.adopt(Setting::of(said.time, at), said.is_sure);
             }
             self.is_vouched_for = true;
             plane.admit();
@@ -185,32 +185,38 @@ impl RollCall {
         let is_journalled =
             |said: &Testimony| state.brokers().values().any(|row| row.registration.incarnation == said.incarnation);
         let is_newcomer = is_asking && !self.is_vouched_for;
-        let stranger = heard.iter().find(|(_, said, _)| !said.sees_caller && (is_newcomer || is_journalled(said)));
-        self.misses = stranger.map_or(0, |_| self.misses + 1);
-        self.shown = stranger.map(|_| plane.now()).or(self.shown);
-        if let Some((address, ..)) = stranger.filter(|_| self.misses >= MISSES) {
-            let root = plane.settings.layout.root().to_owned();
-            return plane.exclude(Exclusion::Copy { root, peer: String::clone(address) });
-        }
-        let is =
-            |reply: &Option<(CallResult, Duration)>, kind: CallResult| reply.is_some_and(|(reply, _)| reply == kind);
-        let foreign_holder =
-            self.holder().filter(|holder| replies.get(holder).is_some_and(|it| is(it, CallResult::Foreign)));
+        let missed = heard.iter().find(|(_, said, _)| !said.sees_caller && (is_newcomer || is_journalled(said)));
+        let is = |reply: &Option<(CallResult, Duration)>, kind: CallResult| reply.is_some_and(|(reply, _)| reply == kind);
+        let estranged = replies.iter().find(|(_, reply)| is_newcomer && is(reply, CallResult::Estranged));
+        let root = plane.settings.layout.root().to_owned();
+        let stranger = match (missed, estranged) {
+            (Some((peer, ..)), _) => Some(Exclusion::Copy { root, peer: String::clone(peer) }),
+            (None, Some((peer, _))) => Some(Exclusion::OtherSecret { root, peer: peer.clone() }),
+            (None, None) => None,
+        };
+        self.misses = stranger.as_ref().map_or(0, |_| self.misses + 1);
+        self.shown = stranger.as_ref().map(|_| plane.now()).or(self.shown);
+        let is_foreign = |reply| is(reply, CallResult::Foreign) || is(reply, CallResult::Estranged);
+        let foreign_holder = self.holder().filter(|holder| replies.get(holder).is_some_and(is_foreign));
         if let Some(holder) = foreign_holder.filter(|_| state.awaits_restart()) {
             return plane.exclude(Exclusion::LeaseInUse { holder });
+        }
+        if let Some(why) = stranger.filter(|_| self.misses >= MISSES) {
+            return plane.exclude(why);
         }
 
         let witnesses = heard.iter().filter(|(_, said, at)| said.sees_caller && is_prompt(*at));
         let clocks: BTreeMap<_, _> =
-            witnesses.map(|(_, said, at)| (said.incarnation, Setting::of(said.host_time, *at))).collect();
+            witnesses.map(|(_, said, at)| (said.incarnation, (said.host, Setting::of(said.host_time, *at)))).collect();
         let others =
             state.brokers().iter().filter(|(id, row)| row.health != Health::Dead && **id != plane.name().node_id());
-        self.tell(plane.settings.clock.compare(&Vec::from_iter(clocks.into_values()), others.count() + 1));
+        let unheard = others.filter(|(_, row)| !clocks.contains_key(&row.registration.incarnation)).count();
+        self.tell(plane.settings.clock.compare(&Vec::from_iter(clocks.into_values()), unheard));
 
         // Silence may be a lost host, which must not keep the others down for ever.
         self.is_unproven = !self.is_vouched_for && replies.values().any(|reply| is(reply, CallResult::Silent));
         let has_waited = self.shown.is_some_and(|since| plane.now() >= since + plane.settings.timeouts.suspect);
-        if stranger.is_none() && (!self.is_unproven || has_waited) {
+        if self.misses == 0 && (!self.is_unproven || has_waited) {
             plane.admit();
         }
     }

@@ -23,6 +23,13 @@ pub enum Exclusion {
         root.display()
     )]
     Copy { root: PathBuf, peer: String },
+    #[error(
+        "the broker at {peer} is of this cluster, but {0} does not have its secret\n\
+         If that is a copy or a backup, `tenure recover --restored --yes --data {0}` makes it a cluster of its own. If you \
+         have removed the secret to replace it, stop every broker before you start any.",
+        root.display()
+    )]
+    OtherSecret { root: PathBuf, peer: String },
     #[error(transparent)]
     WrongVolume(WrongVolume),
     #[error(

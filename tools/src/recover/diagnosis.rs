@@ -13,7 +13,7 @@ use tenure_journal::fenced::{Fence, Segment, numbers};
 use tenure_journal::ids::*;
 use tenure_journal::state::{ClusterState, Opening, Topic};
 use tenure_journal::volume::{Access, Volume};
-use tenure_journal::{Entry, Layout, LogError, salvage};
+use tenure_journal::{Entry, Layout, LogError, Strays, salvage};
 
 use super::Options;
 use super::repair::Repair;
@@ -62,11 +62,13 @@ pub(super) struct Diagnosis {
     pub(super) margin: u32,
     /// The last of each log, whether before the journal's damage or after it.
     openings: BTreeMap<LogId, Opening>,
+    strays: Strays,
 }
 
 impl Diagnosis {
     pub(super) fn make(history: &History, layout: &Layout, options: &Options) -> Outcome<Self> {
-        let mut found = Self::default();
+        let strays = Strays::find(&history.volume, layout, &ClusterState::default())?;
+        let mut found = Self { strays, ..Self::default() };
         let (mut state, mut damage) = found.read_journal(history)?;
         let last = state.head().sequence;
         if damage.is_some() {
@@ -87,6 +89,7 @@ impl Diagnosis {
         };
         damage = damage
             .or(ahead)
+            .or(found.strays.folders().next().map(|folder| format!("it never made the topic in {}", folder.display())))
             .or_else(|| (found.highest_sequence > last).then(|| "assignment.json is ahead of it".into()));
         found.rewound = match (damage, options.restored) {
             (None, false) => None,
@@ -127,6 +130,7 @@ impl Diagnosis {
     }
 
     fn observe(&mut self, decision: &Decision) {
+        self.strays.account_for(decision);
         self.epoch = self.epoch.max(decision.epoch);
         self.highest_sequence = self.highest_sequence.max(decision.sequence);
         for event in &decision.events {
@@ -220,8 +224,7 @@ impl Diagnosis {
     ) -> Outcome<Vec<(LogId, String, PathBuf)>> {
         let mut folders = Vec::new();
         for entry in BTreeSet::from_iter(volume.names(&layout.topics())?) {
-            let parts = entry.len().checked_sub(37).and_then(|at| entry.split_at_checked(at));
-            let parsed = parts.and_then(|(name, id)| Some((name.parse().ok()?, id.strip_prefix('-')?.parse().ok()?)));
+            let parsed = Layout::parse_topic(&entry);
             let Some((name, id)) = parsed.filter(|(name, id)| layout.topic(name, *id).is_dir()) else { continue };
             let name: TopicName = state.topic(id).map_or(name, |topic| topic.name.clone());
             let indexes = volume.names(&layout.topic(&name, id))?;

@@ -22,6 +22,8 @@ pub(super) struct Contents {
     pub(super) topics: BTreeMap<String, KafkaTopic>,
     #[serde(default)]
     pub(super) users: BTreeMap<String, KafkaUser>,
+    /// Format 1 needs its own name for this, so its commands refuse the catalog instead of editing the copy in vain.
+    #[serde(rename = "deleted", alias = "deletions")]
     deletions: Vec<Deletion>,
     #[serde(default)]
     pub(super) ledger: Ledger,
@@ -41,6 +43,7 @@ impl Contents {
             deletions: self.deletions.clone(),
             revisions: if self.history.is_empty() { vec![Revision::default()] } else { self.history.clone() },
             ledger: Some(self.ledger),
+            follows_loss: false,
         }
     }
 

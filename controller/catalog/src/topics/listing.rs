@@ -57,6 +57,8 @@ pub struct TopicListing {
     pub revisions: Vec<Revision>,
     /// Present for a catalog that Tenure keeps itself.
     pub ledger: Option<Ledger>,
+    /// The platform has lost other objects too, so what this lacks was probably not deleted.
+    pub follows_loss: bool,
 }
 
 /// What the embedded catalog knows of its past. It records every deletion, so what it lacks has been lost, and it is

@@ -149,7 +149,9 @@ impl<'a> Matching<'a> {
     /// Resources may really have been deleted while nobody watched, or the catalog may have lost them.
     fn retract(&mut self, lost: &[&Topic]) {
         let newly_lost: Vec<_> = lost.iter().filter(|topic| topic.custody != Custody::Held).collect();
-        let holds = self.survey.is_older || absence::is_mass(newly_lost.len(), self.state.topics().count());
+        let holds = self.survey.is_older
+            || self.listing.follows_loss
+            || absence::is_mass(newly_lost.len(), self.state.topics().count());
         for topic in newly_lost {
             if holds {
                 self.set_custody(topic, Custody::Held, &topic.origin);

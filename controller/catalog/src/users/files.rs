@@ -24,12 +24,15 @@ pub struct Credentials {
     /// Makes every broker show the same salt for a user who does not exist.
     pub decoy_key: Base64,
     pub users: Vec<Credential>,
+    /// A second copy of [`Acls::deleted_subjects`], which no resource could give back.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub deleted_subjects: BTreeSet<String>,
 }
 
 /// Nobody can log in.
 impl Default for Credentials {
     fn default() -> Self {
-        Self { decoy_key: Base64::random(), users: Vec::new() }
+        Self { decoy_key: Base64::random(), users: Vec::new(), deleted_subjects: BTreeSet::new() }
     }
 }
 

@@ -108,6 +108,7 @@ impl<'a> UserReconciler<'a> {
         let users = &acls.versions.screen(users);
         let had_certificates = acls.identities.iter().flatten().filter(|identity| identity.certificate);
         acls.deleted_subjects.extend(had_certificates.map(|identity| identity.user.clone()));
+        acls.deleted_subjects.append(&mut credentials.deleted_subjects);
         let mut histories = OnFile::take_all(&mut credentials, &mut acls);
 
         let listed: BTreeSet<&str> = users.iter().map(|user| user.name.as_str()).collect();
@@ -163,6 +164,7 @@ impl<'a> UserReconciler<'a> {
         acls.users.sort_by(|a, b| a.resource.cmp(&b.resource));
         identities.sort_by(|a, b| a.resource.cmp(&b.resource));
         acls.identities = Some(identities);
+        credentials.deleted_subjects = acls.deleted_subjects.clone();
         (credentials, acls, outcomes.into_values().collect())
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
-use tenure_journal::Damage;
 use tenure_journal::decision::{Decision, Event, Reason};
 use tenure_journal::fenced::Claimant;
 use tenure_journal::ids::{LogEpoch, LogId, Offset, Sequence};
 use tenure_journal::state::ClusterState;
+use tenure_journal::{Damage, Strays};
 
 use super::Observations;
 use crate::audit::history::{END, progress};
@@ -27,6 +27,7 @@ pub(super) struct Logs {
     shortened: BTreeMap<LogId, String>,
     /// Files that are missing, unless the rest of the journal says why.
     missing: BTreeMap<LogId, Vec<Damage>>,
+    strays: Strays,
 }
 
 impl Logs {
@@ -39,6 +40,8 @@ impl Logs {
         let state = history.state_at(END);
         history.take_stop();
         writers.read_at = state.head().sequence;
+        let strays = Strays::find(&history.volume, layout, &state);
+        writers.strays = strays.inspect_err(|error| verdict.findings.add_error(error)).unwrap_or_default();
         let folders = inventory::folders(layout, &state);
         let (progress, mut counts) = (progress(folders.len(), true), [[0_usize; 2]; 2]);
         for (log, folder) in progress.wrap_iter(folders.into_iter()) {
@@ -95,6 +98,7 @@ impl Logs {
     }
 
     pub(super) fn account_for(&mut self, decision: &Decision, state: &ClusterState, verdict: &mut Observations) {
+        self.strays.account_for(decision);
         let mut names = None;
         for event in &decision.events {
             match *event {
@@ -154,6 +158,10 @@ impl Logs {
                 None,
                 message + ". If that is meant, `tenure recover --restored` says so",
             );
+        }
+        for folder in self.strays.folders() {
+            let message = format!("{} holds a topic that the journal never made", folder.display());
+            verdict.findings.add("aheadOfJournal", Some((folder, 0)), message);
         }
         let mut left: Vec<_> = self.writers.drain().flat_map(|(_, writers)| writers).collect();
         left.sort_by(|a, b| a.1.cmp(&b.1));

@@ -174,6 +174,12 @@ fn a_deleted_users_subject_is_barred_until_it_has_a_good_resource_again() {
     assert!(barred(&[("carol", certificate), ("dave", "{}")]).is_empty());
     assert!(barred(&[("carol", typo)]).is_empty());
     assert_eq!(barred(&[]), ["CN=carol"]);
+    let elsewhere = Site::new();
+    std::fs::create_dir_all(elsewhere.layout.cluster()).unwrap();
+    std::fs::copy(site.layout.cluster().join(files::CREDENTIALS), elsewhere.layout.cluster().join(files::CREDENTIALS))
+        .unwrap();
+    elsewhere.reconcile(&[]);
+    assert!(elsewhere.file::<Acls>(files::ACLS).deleted_subjects.contains("CN=carol"), "with acls.json lost");
     assert_eq!(barred(&[("carol#2", typo)]), ["CN=carol"]);
     assert!(barred(&[("carol#2", certificate)]).is_empty());
 }
