@@ -8,9 +8,9 @@ use tenure_catalog::Catalog;
 use tenure_controller::Plane;
 use tenure_controller::clock::Clock;
 use tenure_controller::message::Network;
-use tenure_journal::Tailer;
 use tenure_journal::ids::LogId;
 use tenure_journal::state::ClusterState;
+use tenure_journal::{Reaches, Tailer};
 use tokio::runtime::{Builder, Runtime};
 use tokio_util::sync::CancellationToken;
 
@@ -23,7 +23,7 @@ use crate::membership::Membership;
 use crate::metrics::Metrics;
 use crate::partitions::Partitions;
 use crate::security::{Listener, Security};
-use crate::stop::{Departure, Signals};
+use crate::stop::{self, Departure, Signals};
 use crate::tripwires::Tripwires;
 use crate::vitals::Vitals;
 use crate::volumes::Volumes;
@@ -52,7 +52,9 @@ impl Admitted {
     pub(crate) fn serve(self, config: &Config) -> Result<(), StartError> {
         let Self { membership, plane, volumes, security, clock, vitals, mut metrics, control, .. } = self;
         let (timeouts, stopping) = (config.timeouts, CancellationToken::new());
-        let leaders = Arc::new(Leaders::new(membership.clone(), plane.clone().into()));
+        let (volume, layout) = volumes.own_files();
+        let leaders =
+            Arc::new(Leaders::new(membership.clone(), plane.clone().into(), Reaches::read(&**volume, layout)?));
         let partitions = Arc::new(Partitions::new(
             config.storage.clone(),
             membership.clone(),
@@ -105,7 +107,7 @@ impl Admitted {
         Follower { tailer: self.tailer, plane: plane.clone(), counts: metrics.counts.clone(), on_state, on_read }
             .into_worker(timeouts.poll)
             .spawn()?;
-        let _notifications = follower::notify(&volumes.own_files().1.journal(), plane.follower_bell())
+        let _notifications = follower::notify(&layout.journal(), plane.follower_bell())
             .inspect_err(|error| tracing::info!(%error, "no file notifications; pushes and polling will do"));
         plane.workers(&self.network).into_iter().try_for_each(|worker| worker.spawn())?;
 
@@ -127,7 +129,7 @@ impl Admitted {
             metrics,
             timeouts,
         };
-        let departure = Departure { membership, plane, leaders: leaders.clone(), timeouts };
+        let departure = Departure { membership: membership.clone(), plane, leaders: leaders.clone(), timeouts };
         let outcome = control.block_on(async {
             self.http_socket.set_nonblocking(true)?;
             tokio::spawn(http::serve(tokio::net::TcpListener::from_std(self.http_socket)?, observed));
@@ -138,7 +140,8 @@ impl Admitted {
             // Every acknowledged write is already synced, so all that is left is to answer what is in flight.
             stopping.cancel();
             let _ = tokio::time::timeout(timeouts.volume_stall, serving).await;
-            let _ = tokio::time::timeout(timeouts.volume_stall, leaders.close_all()).await;
+            let _ =
+                tokio::time::timeout(timeouts.volume_stall, stop::close_logs(&leaders, &volumes, &membership)).await;
             Ok(())
         });
         // A thread that is stuck on the volume must not keep the process from ending.

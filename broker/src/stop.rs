@@ -10,6 +10,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use crate::error::StartError;
 use crate::leaders::Leaders;
 use crate::membership::Membership;
+use crate::volumes::Volumes;
 
 const LOOK: Duration = Duration::from_millis(5);
 /// Clients that ask in this time are told the new leaders, which is quicker for them than finding the door shut.
@@ -108,5 +109,14 @@ impl Departure {
 async fn until(holds: impl Fn() -> bool) {
     while !holds() {
         tokio::time::sleep(LOOK).await;
+    }
+}
+
+/// Closes the logs that nobody inherited, and leaves word of how far each reached.
+pub(crate) async fn close_logs(leaders: &Leaders, volumes: &Volumes, me: &Membership) {
+    let (reaches, (volume, layout)) = (leaders.close_all().await, volumes.own_files());
+    let (volume, layout, id, state) = (volume.clone(), layout.clone(), me.id, me.state());
+    if let Ok(Err(error)) = volumes.own().run(move || reaches.write(&*volume, &layout, id, &state)).await {
+        tracing::warn!(%error, "cannot record how far the logs reached");
     }
 }

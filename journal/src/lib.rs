@@ -7,6 +7,7 @@
 //! - [`decision`]: what the journal records, [`note`]s included. [`state`]: the one fold over it.
 //! - [`Journal`] writes decisions, as a frame's `payload`. A [`Cursor`] applies them, for a [`Tailer`] (live) or a
 //!   [`Replay`] (audit). A [`Survey`] finds times and damage without a replay. [`Strays`] are topics that the journal lacks.
+//! - [`Reaches`] say where logs ended when the last brokers stopped.
 //! - [`snapshot`] and [`assignment`] are caches of the state. [`restore_snapshots`] writes the first.
 //! - [`Complaint`] keeps a repeated failure out of the process's log, in every crate.
 //! - For tests, `sim` is a volume and a clock that misbehave, and a [`Shortcut`] breaks the design on purpose.
@@ -23,6 +24,7 @@ mod journal;
 mod layout;
 pub mod note;
 mod payload;
+mod reaches;
 mod replay;
 mod restore;
 mod shortcut;
@@ -42,6 +44,7 @@ pub use cursor::{Cursor, Entry, FilePosition, Staleness};
 pub use error::{Damage, During, LogError};
 pub use journal::Journal;
 pub use layout::{Folders, Layout};
+pub use reaches::Reaches;
 pub use replay::{EventFilter, Replay};
 pub use restore::restore_snapshots;
 pub use shortcut::Shortcut;

@@ -202,3 +202,20 @@ fn a_flipped_count_or_timestamp_and_a_missing_segment_give_corrupt_message() {
     fs::remove_file(&path).unwrap();
     assert_eq!(read(&mut client, "orders", 0).err(), Some(ResponseError::CorruptMessage));
 }
+
+#[test]
+fn an_older_copy_of_a_cleanly_stopped_log_is_damage_though_it_is_of_the_same_tenure() {
+    let mut cluster = written();
+    let older = cluster.scratch().join("older");
+    cluster.copy_to(&older);
+    write(&cluster, 160..200);
+    cluster[0].drain();
+    let segments = newest_segments(&cluster);
+    for folder in segments.iter().map(|segment| segment.parent().unwrap()) {
+        fs::remove_dir_all(folder).unwrap();
+        fs::rename(older.join(folder.strip_prefix(&cluster.data).unwrap()), folder).unwrap();
+    }
+    let lost = refuse_and_recover(&mut cluster, &segments);
+    assert!(lost.contains("160 to 199"), "{lost}");
+    assert_eq!(store(&mut leader(&cluster, "orders"), "orders", batch(&["next"])), Ok(200));
+}

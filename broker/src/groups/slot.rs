@@ -104,6 +104,10 @@ impl Served for SlotKind {
         Offset(0)
     }
 
+    fn reach(log: &SlotLog) -> Offset {
+        log.reach()
+    }
+
     fn begin(slot: Arc<Slot>) {
         slot.spawn(slot.clone().keep_time());
     }

@@ -20,10 +20,10 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tenure_controller::{Plane, Report};
-use tenure_journal::LogError;
-use tenure_journal::ids::{LeaderEpoch, LogId};
+use tenure_journal::ids::{LeaderEpoch, LogId, Offset};
 use tenure_journal::note::Note;
 use tenure_journal::state::ClusterState;
+use tenure_journal::{LogError, Reaches};
 use tokio::sync::{Notify, watch};
 
 use crate::membership::Membership;
@@ -83,6 +83,9 @@ struct Table {
     tenures: Tenures<Arc<dyn AnyShell>>,
     /// What the tenures were last compared to.
     state: Arc<ClusterState>,
+    /// As found at the start, and as this broker leaves its logs once it is stopping.
+    reaches: Reaches,
+    is_stopping: bool,
 }
 
 fn of_kind<K: Served>(shell: Arc<dyn AnyShell>) -> Option<Arc<Shell<K>>> {
@@ -90,8 +93,13 @@ fn of_kind<K: Served>(shell: Arc<dyn AnyShell>) -> Option<Arc<Shell<K>>> {
 }
 
 impl Leaders {
-    pub(crate) fn new(membership: Arc<Membership>, outbox: Outbox) -> Self {
-        let table = Mutex::new(Table { tenures: Tenures::new(membership.id), state: Arc::default() });
+    pub(crate) fn new(membership: Arc<Membership>, outbox: Outbox, reaches: Reaches) -> Self {
+        let table = Mutex::new(Table {
+            tenures: Tenures::new(membership.id),
+            state: Arc::default(),
+            reaches,
+            is_stopping: false,
+        });
         let (work, changed, unclosed) = Default::default();
         Self { table, membership, outbox, started: Instant::now(), work, changed, unclosed }
     }
@@ -151,10 +159,23 @@ impl Leaders {
     }
 
     /// Gives up every log, and waits until each has recorded its end.
-    pub(crate) async fn close_all(&self) {
-        let open = self.table.lock().tenures.clear();
+    pub(crate) async fn close_all(&self) -> Reaches {
+        let open = {
+            let mut table = self.table.lock();
+            table.is_stopping = true;
+            table.tenures.clear()
+        };
         self.settle(open, None);
         self.unclosed.closed().await;
+        self.table.lock().reaches.clone()
+    }
+
+    /// A log that is handed over needs no record here, since its heir journals where it found it.
+    fn reached(&self, log: LogId, epoch: LeaderEpoch, reach: Offset) {
+        let mut table = self.table.lock();
+        if table.is_stopping {
+            table.reaches.insert(log, epoch, reach);
+        }
     }
 
     fn now(&self) -> Duration {

@@ -31,6 +31,9 @@ pub(crate) trait Served: Kind + Send + Sync {
     /// Where this leader epoch began.
     fn first_offset(log: &Self::Log) -> Offset;
 
+    /// How far the log has been acknowledged, as [`tenure_journal::Reaches`] counts.
+    fn reach(log: &Self::Log) -> Offset;
+
     /// Shows readers what a chore has done, before the chore's caller hears of it.
     fn publish(&self, _log: &Self::Log) {}
 
@@ -196,6 +199,7 @@ impl<K: Served> Shell<K> {
                 Writer::Gone => return Ok(()),
             }
         };
+        self.leaders.reached(self.log, self.epoch, K::reach(&writer));
         let closed = self.pool().run_closing(|| panics::catch(|| K::close(writer))).await?;
         if let Err(error) = closed.unwrap_or_else(|panicked| Err(self.leaders.blame(self.log, panicked))) {
             tracing::warn!(log = self.leaders.label(self.log), %error, "cannot record where the log ends");

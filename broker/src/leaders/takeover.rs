@@ -110,7 +110,7 @@ impl Leaders {
         let place = table.tenures.next(self.now())?;
         let (log, epoch, state) = (place.log, place.epoch, table.state.clone());
         let claimant = Claimant { name: me.name.clone(), incarnation: me.incarnation, epoch: epoch.into() };
-        let opened = state.leadership(log).and_then(|led| led.opened);
+        let opened = table.reaches.raise(log, state.leadership(log).and_then(|led| led.opened));
         Some((
             place,
             Takeover { log, state, claimant, opened, epoch, leaders: self.clone(), runtime: Handle::current() },

@@ -70,6 +70,10 @@ impl Served for Numbers {
         Offset(0)
     }
 
+    fn reach(_: &Written) -> Offset {
+        Offset(0)
+    }
+
     fn end(&self) {}
 }
 
@@ -201,7 +205,8 @@ fn given(logs: &[LogId]) -> (Arc<Leaders>, mpsc::Receiver<Report>) {
     assert!(state.preview(Sequence(1), &events).is_empty());
     let (state, (sent, reports)) = (Arc::new(state), mpsc::channel());
     let outbox = Outbox { report: Box::new(move |report| _ = sent.send(report)), note: Box::new(drop) };
-    let leaders = Leaders::new(Arc::new(Membership::new(Arc::new(registration), state.clone())), outbox);
+    let leaders =
+        Leaders::new(Arc::new(Membership::new(Arc::new(registration), state.clone())), outbox, Default::default());
     leaders.follow(state);
     (Arc::new(leaders), reports)
 }

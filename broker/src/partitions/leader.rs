@@ -122,6 +122,10 @@ impl Served for PartitionKind {
         log.view().tenure_start()
     }
 
+    fn reach(log: &Log) -> Offset {
+        log.view().offsets().end
+    }
+
     fn publish(&self, log: &Log) {
         let (latest, shared) = (log.view(), Arc::new(log.view().clone()));
         let replaced = self.view.lock().as_mut().map(|view| std::mem::replace(view, shared));

@@ -8,6 +8,7 @@ use tenure_journal::state::{ClusterState, Opening};
 use tenure_journal::volume::{Marker, RealVolume, Volume};
 use tenure_journal::{Damage, Layout, LogError};
 use tenure_storage::partition::{Depth, inspect, partition_folder};
+use tenure_storage::slot;
 
 use crate::replacement::Replacement;
 
@@ -110,6 +111,8 @@ pub(crate) struct LogFacts {
     pub(crate) moved: bool,
     /// The next offset, of a partition that is here and undamaged.
     pub(crate) end: Option<Offset>,
+    /// The same, or what stands for it in a slot.
+    reach: Option<Offset>,
 }
 
 impl LogFacts {
@@ -117,7 +120,10 @@ impl LogFacts {
     pub(crate) fn short_of(&self, folder: &Path, opened: Option<Opening>) -> Option<Damage> {
         let last = self.segments.last().map(|last| (last.number, last.writer.epoch));
         let opened = opened.filter(|_| self.damage.is_empty() && !self.moved);
-        short_of(folder, last, opened.map(|opened| opened.epoch.into()))
+        short_of(folder, last, opened.map(|opened| opened.epoch.into())).or_else(|| {
+            let path = &self.segments.last()?.path;
+            opened?.require(self.reach?, path, path.metadata().map_or(0, |file| file.len())).err()
+        })
     }
 }
 
@@ -140,7 +146,7 @@ pub(crate) fn examine(volume: &dyn Volume, log: LogId, folder: &Path) -> Result<
         fenced_bytes: segment.fenced.bytes,
         torn_bytes: segment.torn_bytes,
     });
-    Ok(LogFacts { segments: segments.collect(), damage: found.damage, moved: found.moved, end })
+    Ok(LogFacts { segments: segments.collect(), damage: found.damage, moved: found.moved, end, reach: end })
 }
 
 fn examine_slot(volume: &dyn Volume, folder: &Path) -> Result<LogFacts, LogError> {
@@ -155,6 +161,8 @@ fn examine_slot(volume: &dyn Volume, folder: &Path) -> Result<LogFacts, LogError
             Ending::Open { torn_len, .. } => (0, torn_len),
             Ending::Corrupt { .. } => (0, 0),
         };
+        let whole = segment.start() + (bytes.len() - fenced - torn) as u64;
+        facts.reach = Some(slot::reach(header.number, whole));
         let (path, writer) = (segment.path().to_owned(), header.writer.clone());
         facts.segments.push(SegmentFacts {
             number: header.number,

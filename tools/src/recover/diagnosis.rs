@@ -13,7 +13,7 @@ use tenure_journal::fenced::{Fence, Segment, numbers};
 use tenure_journal::ids::*;
 use tenure_journal::state::{ClusterState, Opening, Topic};
 use tenure_journal::volume::{Access, Volume};
-use tenure_journal::{Entry, Layout, LogError, Strays, salvage};
+use tenure_journal::{Entry, Layout, LogError, Reaches, Strays, salvage};
 
 use super::Options;
 use super::repair::Repair;
@@ -264,14 +264,14 @@ impl Diagnosis {
         let mut folders = self.partition_folders(&history.volume, layout, state)?;
         folders
             .extend(SlotId::all().map(|slot| (LogId::Slot(slot), state.label(LogId::Slot(slot)), layout.slot(slot))));
-        let mut ahead = None;
+        let (reaches, mut ahead) = (Reaches::read(&history.volume, layout)?, None);
         for (log, label, folder) in progress(folders.len(), true).wrap_iter(folders.into_iter()) {
             let site = volumes.locate(history.volume, layout, state, log, folder);
             let source = Replacement::of(&site.folder).source();
             let facts = inventory::examine(&site.volume, log, &source)?;
             let is_going =
                 matches!(log, LogId::Partition(id) if state.topic(id.topic).is_some_and(|topic| topic.purging));
-            let short = facts.short_of(&source, state.leadership(log).and_then(|led| led.opened));
+            let short = facts.short_of(&source, reaches.raise(log, state.leadership(log).and_then(|led| led.opened)));
             self.elsewhere.extend(facts.moved.then(|| label.clone()));
             for writer in facts.segments.into_iter().map(|segment| segment.writer) {
                 if journalled.leadership(log).is_some_and(|led| writer.epoch > led.epoch.into()) {
@@ -285,7 +285,13 @@ impl Diagnosis {
             let interrupted = (source != site.folder).then(|| "its recovery was interrupted".to_owned());
             let damage = facts.damage.first().or(short.as_ref()).filter(|_| !is_going);
             if let Some(damage) = damage.map(ToString::to_string).or(interrupted) {
-                self.repairs.push(Repair::plan(log, label, site, damage, self.openings.get(&log).copied())?);
+                self.repairs.push(Repair::plan(
+                    log,
+                    label,
+                    site,
+                    damage,
+                    reaches.raise(log, self.openings.get(&log).copied()),
+                )?);
             }
         }
         Ok(ahead)

@@ -121,9 +121,12 @@ impl Log {
             previous_max_timestamp: NO_TIMESTAMP,
             state: Checkpoint::default(),
         };
-        let (mut prologue, opened) = (empty.clone(), opened.map(|opened| opened.epoch.into()));
-        let writer = LogWriter::claim_after(volume.clone(), folder, claimant, Tie::SameName, opened, |sealed| {
-            prologue = sealed.map_or_else(|| Ok(empty.clone()), |sealed| recover(&sealed, now))?;
+        let (mut prologue, epoch) = (empty.clone(), opened.map(|opened| opened.epoch.into()));
+        let writer = LogWriter::claim_after(volume.clone(), folder, claimant, Tie::SameName, epoch, |sealed| {
+            prologue = sealed.as_ref().map_or_else(|| Ok(empty.clone()), |sealed| recover(sealed, now))?;
+            if let Some((opened, sealed)) = opened.zip(sealed) {
+                opened.require(prologue.state.next, sealed.segment.path(), sealed.cut)?;
+            }
             if Shortcut::NoProducerRecovery.taken() {
                 prologue.state.producers = Default::default();
             }

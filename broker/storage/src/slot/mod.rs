@@ -18,6 +18,11 @@ pub use stored::{
 /// A segment is rolled once its frames outweigh both this and its prologue.
 const ROLL_BYTES: u64 = 256 << 10;
 
+/// A slot has no offsets, so a place in its log stands for one. No segment is as long as 4 GiB.
+pub fn reach(segment: SegmentNumber, position: u64) -> Offset {
+    Offset(segment.0 << 32 | position)
+}
+
 /// One step of a slot's writer. Each ends with a check of the fence.
 #[derive(Debug)]
 pub enum Write {
@@ -47,12 +52,19 @@ impl SlotLog {
         by: &Claimant,
         opened: Option<Opening>,
     ) -> Result<(Self, SlotState), LogError> {
-        let (mut stored, opened) = (SlotState::default(), opened.map(|opened| opened.epoch.into()));
-        let writer = LogWriter::claim_after(volume.clone(), folder, by, Tie::SameName, opened, |sealed| {
+        let (mut stored, epoch) = (SlotState::default(), opened.map(|opened| opened.epoch.into()));
+        let writer = LogWriter::claim_after(volume.clone(), folder, by, Tie::SameName, epoch, |sealed| {
+            if let Some((opened, Sealed { segment, cut, .. })) = opened.zip(sealed.as_ref()) {
+                opened.require(reach(segment.header().number, *cut), segment.path(), *cut)?;
+            }
             stored = sealed.map(replay).transpose()?.unwrap_or_default();
             Ok(codec::encode(stored.groups()))
         })?;
         Ok((Self { volume, writer }, stored))
+    }
+
+    pub fn reach(&self) -> Offset {
+        reach(self.writer.segment().header().number, self.writer.end())
     }
 
     /// Whether the next write should be [`Write::Whole`].

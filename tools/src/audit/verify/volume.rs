@@ -7,7 +7,7 @@ use tenure_journal::decision::{Decision, Event, Reason};
 use tenure_journal::fenced::Claimant;
 use tenure_journal::ids::{LogEpoch, LogId, Offset, Sequence};
 use tenure_journal::state::ClusterState;
-use tenure_journal::{Damage, Strays};
+use tenure_journal::{Damage, Reaches, Strays};
 
 use super::Observations;
 use crate::audit::history::{END, progress};
@@ -42,12 +42,15 @@ impl Logs {
         writers.read_at = state.head().sequence;
         let strays = Strays::find(&history.volume, layout, &state);
         writers.strays = strays.inspect_err(|error| verdict.findings.add_error(error)).unwrap_or_default();
+        let reaches = Reaches::read(&history.volume, layout)
+            .inspect_err(|error| verdict.findings.add_error(error))
+            .unwrap_or_default();
         let folders = inventory::folders(layout, &state);
         let (progress, mut counts) = (progress(folders.len(), true), [[0_usize; 2]; 2]);
         for (log, folder) in progress.wrap_iter(folders.into_iter()) {
             let site = volumes.locate(history.volume, layout, &state, log, folder);
             let facts = inventory::examine(&site.volume, log, &site.folder);
-            let opened = state.leadership(log).and_then(|led| led.opened).filter(|_| facts.is_ok());
+            let opened = reaches.raise(log, state.leadership(log).and_then(|led| led.opened)).filter(|_| facts.is_ok());
             let mut facts = facts.inspect_err(|error| verdict.findings.add_error(error)).unwrap_or_default();
             let mut missing = Vec::from_iter(facts.short_of(&site.folder, opened));
             if matches!(log, LogId::Partition(id) if state.topic(id.topic).is_some_and(|topic| topic.is_deleted())) {
