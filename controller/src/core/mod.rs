@@ -42,8 +42,8 @@ pub(crate) struct Core {
     timeouts: Timeouts,
     rules: topics::Rules,
     new_id: Box<dyn FnMut() -> Uuid + Send>,
-    /// This term found a cluster and no Lease, and has yet to see a listing.
-    lease_was_lost: bool,
+    /// This term follows a recovery or the loss of the Lease, and has yet to see a listing.
+    follows_loss: bool,
     liveness: Liveness,
     connections: BTreeMap<NodeId, (Incarnation, StreamNumber)>,
     last_tick: Duration,
@@ -69,7 +69,7 @@ impl Core {
             timeouts,
             rules,
             new_id,
-            lease_was_lost: false,
+            follows_loss: false,
             liveness,
             connections,
             last_tick,
@@ -100,7 +100,8 @@ impl Core {
             events.push(Event::ClusterCreated { cluster });
             self.awaited = Some((ready, now.elapsed + self.timeouts.suspect));
         }
-        self.lease_was_lost = state.cluster().is_some() && mandate.succession == Succession::Vacant;
+        let lease_was_lost = state.cluster().is_some() && mandate.succession == Succession::Vacant;
+        self.follows_loss = lease_was_lost || state.awaits_restart();
         if state.head().epoch == mandate.epoch {
             return self.conclude(state, Cause::Balance, events, Renewals::new(), true);
         }
@@ -139,7 +140,7 @@ impl Core {
                 (!events.is_empty()).then_some((Cause::PurgeDue, events))
             }
             Input::Catalog(listing) => {
-                let listing = &match std::mem::take(&mut self.lease_was_lost) {
+                let listing = &match std::mem::take(&mut self.follows_loss) {
                     true => Arc::new(TopicListing { follows_loss: true, ..TopicListing::clone(listing) }),
                     false => listing.clone(),
                 };

@@ -1,7 +1,8 @@
 //! The events that lead from the journal's intact part to a cluster that can run on what the volume holds.
 
+use tenure_catalog::resource::names_for;
 use tenure_catalog::topics::Rules;
-use tenure_journal::decision::{Custody, Event, Reason, Registration};
+use tenure_journal::decision::{Custody, Event, Origin, Reason, Registration};
 use tenure_journal::ids::{FormatVersion, LeaderEpoch, LogId, SlotId, TopicId, TopicName, WallTime};
 use tenure_journal::state::{ClusterState, Leadership};
 
@@ -77,8 +78,12 @@ impl Bridge<'_> {
         }
         for orphan in &self.diagnosis.orphans {
             let (topic, name, partitions) = (orphan.id, orphan.name.clone(), orphan.partitions);
-            let creation =
-                Event::TopicCreated { topic, name, partitions, config: Default::default(), origin: Box::default() };
+            // Its own retention is lost with its history, and the default may be shorter.
+            let config = [("retention.ms".into(), "-1".into())].into();
+            // It is then like any topic whose resource has been lost.
+            let resource = names_for(name.as_str()).into_iter().next().unwrap_or_default();
+            let origin = Box::new(Origin { resource, uid: topic.to_string(), ..Origin::default() });
+            let creation = Event::TopicCreated { topic, name, partitions, config, origin };
             match self.state.topic_named(orphan.name.as_str()) {
                 None => self.push(creation),
                 Some(_) => self.visit(topic, &orphan.name, creation, self.now.plus(Rules::default().purge_delay))?,

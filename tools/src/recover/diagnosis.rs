@@ -285,13 +285,7 @@ impl Diagnosis {
             let interrupted = (source != site.folder).then(|| "its recovery was interrupted".to_owned());
             let damage = facts.damage.first().or(short.as_ref()).filter(|_| !is_going);
             if let Some(damage) = damage.map(ToString::to_string).or(interrupted) {
-                self.repairs.push(Repair::plan(
-                    log,
-                    label,
-                    site,
-                    damage,
-                    reaches.raise(log, self.openings.get(&log).copied()),
-                )?);
+                self.repairs.push(Repair::plan(log, label, site, damage, self.openings.get(&log).copied(), &reaches)?);
             }
         }
         Ok(ahead)

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tenure_journal::LogError;
 use tenure_journal::fenced::{Claimant, Frame, LogWriter, Segment, Tie, numbers, segment_path};
 use tenure_journal::ids::{LogId, Offset, SegmentNumber, WallTime};
 use tenure_journal::state::Opening;
 use tenure_journal::volume::{Access, Volume};
+use tenure_journal::{LogError, Reaches};
 use tenure_storage::partition::{rebuild, salvage};
 
 use super::diagnosis::Loss;
@@ -63,8 +63,10 @@ impl Repair {
         label: String,
         site: Site,
         damage: String,
-        opened: Option<Opening>,
+        journalled: Option<Opening>,
+        reaches: &Reaches,
     ) -> Result<Self, LogError> {
+        let opened = reaches.raise(log, journalled);
         let (volume, source) = (&site.volume, Replacement::of(&site.folder).source());
         let lost = match log {
             LogId::Slot(_) if newest_readable(volume, &source)?.is_none() => {
@@ -80,7 +82,7 @@ impl Repair {
                 let next = found.next;
                 let unknown =
                     format!(". Any records from offset {next} on are lost too, and their offsets are used again");
-                let unknown = if found.may_have_gone_further { &unknown } else { "" };
+                let unknown = if found.may_have_gone_further && opened == journalled { &unknown } else { "" };
                 format!("{known}; it keeps {kept}, and goes on from offset {next}{unknown}")
             }
         };

@@ -92,7 +92,7 @@ impl<'a> Census<'a> {
     }
 }
 
-/// A recovery can find a topic from its folder alone.
+/// In format 1, a recovery gave none to a topic that it knew from its folder alone.
 pub(crate) fn has_had_resource(topic: &Topic) -> bool {
     !topic.origin.uid.is_empty()
 }

@@ -131,7 +131,10 @@ impl<'a> Matching<'a> {
                     self.set_custody(topic, Custody::Released, &topic.origin);
                     continue;
                 }
-                Absence::Unexplained if !absence::has_had_resource(topic) => (topic.origin.clone(), false),
+                Absence::Unexplained if !absence::has_had_resource(topic) => {
+                    self.set_custody(topic, Custody::Held, &topic.origin);
+                    continue;
+                }
                 Absence::Unexplained => {
                     lost.push(&**topic);
                     continue;
