@@ -8,7 +8,7 @@ use tenure_controller::Exclusion;
 use tenure_controller::heartbeat::{self, Secret};
 use tenure_controller::landmark::Surveyor;
 use tenure_controller::lease::{LeaseRecord, LeaseStore};
-use tenure_controller::message::{Caller, Probe, CallResult};
+use tenure_controller::message::{CallResult, Caller, Probe};
 use tenure_journal::assignment::Assignment;
 use tenure_journal::decision::Registration;
 use tenure_journal::ids::{BrokerName, ClusterId, Sequence, SlotId};

@@ -26,7 +26,9 @@ pub(super) fn verdict(error: &DialError) -> Option<CallResult> {
     causes.filter_map(<dyn Error>::downcast_ref::<io::Error>).find_map(|error| {
         match error.get_ref().and_then(|inner| inner.downcast_ref()) {
             // A signature is checked only if the issuer's name, which is the cluster's id, is known.
-            Some(rustls::Error::InvalidCertificate(rustls::CertificateError::BadSignature)) => Some(CallResult::Estranged),
+            Some(rustls::Error::InvalidCertificate(rustls::CertificateError::BadSignature)) => {
+                Some(CallResult::Estranged)
+            }
             Some(_) => Some(CallResult::Foreign),
             None => (error.kind() == io::ErrorKind::ConnectionRefused).then_some(CallResult::Gone),
         }

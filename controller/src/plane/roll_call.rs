@@ -186,7 +186,8 @@ impl RollCall {
             |said: &Testimony| state.brokers().values().any(|row| row.registration.incarnation == said.incarnation);
         let is_newcomer = is_asking && !self.is_vouched_for;
         let missed = heard.iter().find(|(_, said, _)| !said.sees_caller && (is_newcomer || is_journalled(said)));
-        let is = |reply: &Option<(CallResult, Duration)>, kind: CallResult| reply.is_some_and(|(reply, _)| reply == kind);
+        let is =
+            |reply: &Option<(CallResult, Duration)>, kind: CallResult| reply.is_some_and(|(reply, _)| reply == kind);
         let estranged = replies.iter().find(|(_, reply)| is_newcomer && is(reply, CallResult::Estranged));
         let root = plane.settings.layout.root().to_owned();
         let stranger = match (missed, estranged) {
