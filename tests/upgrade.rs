@@ -42,6 +42,7 @@ fn start_all_on_new_release(cluster: &mut Cluster) {
 
 fn answer(program: impl Into<PathBuf>, cluster: &Cluster, question: &str) -> Vec<Value> {
     let mut command = std::process::Command::new(program.into());
+    command.current_dir(cluster.scratch());
     let json = run(command.args(question.split(' ')).args(["--json", "--data"]).arg(&cluster.data)).success();
     serde_json::Deserializer::from_str(&json).into_iter().map(Result::unwrap).collect()
 }

@@ -25,7 +25,7 @@ pub enum Shortcut {
 #[cfg(not(all(any(test, feature = "sim"), debug_assertions)))]
 impl Shortcut {
     #[inline(always)]
-    pub(crate) fn taken(self) -> bool {
+    pub fn taken(self) -> bool {
         false
     }
 }
