@@ -140,8 +140,7 @@ impl Admitted {
             // Every acknowledged write is already synced, so all that is left is to answer what is in flight.
             stopping.cancel();
             let _ = tokio::time::timeout(timeouts.volume_stall, serving).await;
-            let _ =
-                tokio::time::timeout(timeouts.volume_stall, stop::close_logs(&leaders, &volumes, &membership)).await;
+            stop::close_logs(&leaders, &volumes, &membership, timeouts.volume_stall).await;
             Ok(())
         });
         // A thread that is stuck on the volume must not keep the process from ending.

@@ -112,11 +112,15 @@ async fn until(holds: impl Fn() -> bool) {
     }
 }
 
-/// Closes the logs that nobody inherited, and leaves word of how far each reached.
-pub(crate) async fn close_logs(leaders: &Leaders, volumes: &Volumes, me: &Membership) {
-    let (reaches, (volume, layout)) = (leaders.close_all().await, volumes.own_files());
+/// Closes the logs that nobody inherited, and leaves word of how far each reached. It waits for a volume only so long.
+pub(crate) async fn close_logs(leaders: &Leaders, volumes: &Volumes, me: &Membership, patience: Duration) {
+    if tokio::time::timeout(patience, leaders.close_all()).await.is_err() {
+        tracing::warn!("a volume does not answer, so its logs are left as a crash would leave them");
+    }
+    let (reaches, (volume, layout)) = (leaders.reaches(), volumes.own_files());
     let (volume, layout, id, state) = (volume.clone(), layout.clone(), me.id, me.state());
-    if let Ok(Err(error)) = volumes.own().run(move || reaches.write(&*volume, &layout, id, &state)).await {
+    let written = volumes.own().try_run(move || reaches.write(&*volume, &layout, id, &state));
+    if let Ok(Err(error)) = tokio::time::timeout(patience, written).await {
         tracing::warn!(%error, "cannot record how far the logs reached");
     }
 }

@@ -124,3 +124,42 @@ fn searches_by_time_that_are_stuck_in_a_read_hold_up_no_compressed_produce() {
         assert!(search.stream.peek(&mut [0]).is_err(), "the search is still stuck");
     }
 }
+
+#[test]
+fn writes_that_are_stuck_on_one_volume_leave_memory_for_the_others() {
+    inside(isolation(), || {
+        let (site, large) = (Site::new(1, NEVER), batch(&["x".repeat(900_000)]));
+        site.server.signal(Signal::STOP);
+        // Twice the broker's memory.
+        let stuck = (0..72).map(|_| {
+            let mut client = site.client();
+            let sent = client.send(12, &produce("orders", 0, large.clone()));
+            (client, sent)
+        });
+        let stuck: Vec<_> = stuck.collect();
+        assert_eq!(store(&mut site.client(), "healthy", large.clone()), Ok(0));
+
+        site.server.signal(Signal::CONT);
+        let code = |(mut client, sent): (Client, _)| {
+            client.receive::<kafka_protocol::messages::ProduceRequest>(12, sent).responses[0].partition_responses[0]
+                .error_code
+        };
+        let codes: std::collections::BTreeSet<_> = stuck.into_iter().map(code).collect();
+        assert_eq!(Vec::from_iter(codes), [0, ResponseError::KafkaStorageError.code()]);
+        assert!(store(&mut site.client(), "orders", large).is_ok());
+    });
+}
+
+#[test]
+fn a_broker_that_stops_beside_a_silent_volume_still_records_how_far_its_other_logs_reached() {
+    inside(isolation(), || {
+        let mut site = Site::new(1, SOON);
+        store(&mut site.client(), "orders", batch(&["second"])).unwrap();
+        site.server.signal(Signal::STOP);
+        site.cluster[0].process().signal(Signal::TERM);
+        let reaches = site.cluster.data.join("__cluster/reaches/0");
+        crate::harness::wait_until("the reaches", || reaches.exists());
+        site.server.signal(Signal::CONT);
+        assert!(site.cluster[0].wait_exit().success());
+    });
+}

@@ -14,6 +14,8 @@ pub(crate) struct Encoded {
     pieces: VecDeque<Bytes>,
     /// Of all but the runs of records, which hold their own reservations.
     unreserved_bytes: usize,
+    /// It is a Fetch's, whose records were all granted memory before they were read.
+    pub(crate) was_granted: bool,
 }
 
 impl Encoded {
@@ -23,7 +25,7 @@ impl Encoded {
         response.encode(&mut encoded, version).map_err(|why| Unanswered::Unencodable(why.to_string()))?;
         match records {
             Some((placeholder, records)) => splice_records(encoded.into(), &placeholder, records, version),
-            None => Ok(Self { unreserved_bytes: encoded.len(), pieces: [encoded.into()].into() }),
+            None => Ok(Self { unreserved_bytes: encoded.len(), pieces: [encoded.into()].into(), was_granted: false }),
         }
     }
 
@@ -78,7 +80,7 @@ fn splice_records(
         encoded = encoded.slice(at + field.len()..);
     }
     pieces.push_back(encoded);
-    Ok(Encoded { pieces, unreserved_bytes })
+    Ok(Encoded { pieces, unreserved_bytes, was_granted: true })
 }
 
 #[cfg(test)]

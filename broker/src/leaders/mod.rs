@@ -159,7 +159,7 @@ impl Leaders {
     }
 
     /// Gives up every log, and waits until each has recorded its end.
-    pub(crate) async fn close_all(&self) -> Reaches {
+    pub(crate) async fn close_all(&self) {
         let open = {
             let mut table = self.table.lock();
             table.is_stopping = true;
@@ -167,6 +167,9 @@ impl Leaders {
         };
         self.settle(open, None);
         self.unclosed.closed().await;
+    }
+
+    pub(crate) fn reaches(&self) -> Reaches {
         self.table.lock().reaches.clone()
     }
 

@@ -42,6 +42,9 @@ pub(crate) enum NotStored {
     NoSpace,
 }
 
+/// What the caller of an append wants kept for as long as the batch is.
+pub(crate) type Held = Option<Box<dyn Send>>;
+
 pub(crate) fn policy(settings: &Settings) -> Policy {
     Policy {
         segment_bytes: Some(settings.segment_bytes),
@@ -70,10 +73,10 @@ impl PartitionKind {
 
 impl Kind for PartitionKind {
     type Log = Log;
-    type Entry = (Batch, Policy);
+    type Entry = (Batch, Policy, Held);
     type Outcome = Result<Placed, NotStored>;
 
-    fn bytes((batch, _): &Self::Entry) -> usize {
+    fn bytes((batch, ..): &Self::Entry) -> usize {
         batch.header().len()
     }
 
@@ -88,8 +91,13 @@ impl Kind for PartitionKind {
             outcomes.resize(entries.len(), Err(NotStored::NoSpace));
             return Ok(());
         }
-        let policy = entries.last().map(|(_, latest)| *latest).unwrap_or_default();
-        let mut batches: Vec<_> = entries.into_iter().map(|(batch, _)| batch).collect();
+        let policy = entries.last().map(|(_, latest, _)| *latest).unwrap_or_default();
+        let mut held = Vec::new();
+        let take = |(batch, _, with): Self::Entry| {
+            held.extend(with);
+            batch
+        };
+        let mut batches: Vec<_> = entries.into_iter().map(take).collect();
         let stored = log.append(&mut batches, &policy, self.clock.now().wall)?;
         self.publish(log);
         outcomes.extend(stored.into_iter().map(|outcome| Ok(outcome?)));
@@ -179,8 +187,9 @@ impl Partition {
         self: &Arc<Self>,
         batch: Batch,
         policy: Policy,
+        held: Held,
     ) -> impl Future<Output = Result<Placed, NotStored>> + use<> {
-        let outcome = self.write((batch, policy));
+        let outcome = self.write((batch, policy, held));
         async { outcome.await? }
     }
 

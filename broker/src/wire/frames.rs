@@ -83,7 +83,7 @@ pub(super) async fn write(
     header_version: i16,
 ) -> Result<(), Disconnect> {
     // Such an answer was made without asking for memory, so this is the only place to bound how many are held.
-    if answer.unreserved_bytes() > LARGE_ANSWER_BYTES && wire.parts.memory.is_exhausted() {
+    if !answer.was_granted && answer.unreserved_bytes() > LARGE_ANSWER_BYTES && wire.parts.memory.is_exhausted() {
         return Err(Disconnect::NoMemory);
     }
     let mut reserved = wire.parts.memory.reservation();

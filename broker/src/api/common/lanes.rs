@@ -5,6 +5,8 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -12,13 +14,15 @@ use futures::stream::FuturesUnordered;
 use kafka_protocol::ResponseError;
 use tokio::sync::Semaphore;
 
-use crate::api::Memory;
 use crate::api::errors::KafkaResult;
+use crate::api::{Memory, Reservation};
 use crate::partitions::Partition;
 use crate::volumes::{Pool, Volumes};
 
-/// How long a volume may get nothing done for a request, while another has its part of the answer.
+/// How long a volume may get nothing done, before a Fetch goes without it or a Produce that it has no room for is refused.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(1);
+/// The same for other requests. Some clients hand their errors to the application, so a short pause must not cause one.
+const LONGEST_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Each holds a thread and a batch, and may be ahead of Produce in the queue to decompress.
 const PARALLEL_SEARCHES: usize = 8;
@@ -29,14 +33,45 @@ pub(crate) struct Lane {
     pub(crate) reading: Memory,
     /// One permit for each search by time.
     pub(crate) searches: Arc<Semaphore>,
+    /// The batches that are queued. A broker with one volume needs no such limit.
+    writing: Option<Memory>,
+    /// `writing` has been full for longer than [`PATIENCE`].
+    is_clogged: AtomicBool,
+    /// In the last Fetch that the volume finished, whether or not it was waited for.
+    pub(super) slowest_read_ms: Arc<AtomicU64>,
+}
+
+/// The volume has all the batches that it may hold, and is not getting through them.
+pub(crate) struct Clogged;
+
+impl Lane {
+    /// Room for a batch, to be held until it is written.
+    pub(crate) async fn admit(&self, bytes: usize) -> Result<Option<Reservation>, Clogged> {
+        let Some(mut reserved) = self.writing.as_ref().map(Memory::reservation) else { return Ok(None) };
+        let is_granted = reserved.try_grow(bytes)
+            || !self.is_clogged.load(Relaxed) && tokio::time::timeout(PATIENCE, reserved.grow(bytes)).await.is_ok();
+        self.is_clogged.store(!is_granted, Relaxed);
+        if is_granted { Ok(Some(reserved)) } else { Err(Clogged) }
+    }
+
+    /// How long a Fetch waits for one read. A volume that is slow but answers must not be given up on every time.
+    pub(super) fn read_patience(&self) -> Duration {
+        (Duration::from_millis(self.slowest_read_ms.load(Relaxed)) * 2).clamp(PATIENCE, LONGEST_PATIENCE)
+    }
 }
 
 pub(crate) struct Lanes(BTreeMap<String, Lane>);
 
 impl Lanes {
     pub(crate) fn new(volumes: &Volumes, memory_bytes: u64) -> Self {
-        let share = if volumes.all().len() > 1 { memory_bytes / 4 } else { u64::MAX };
-        let lane = || Lane { reading: Memory::new(share), searches: Arc::new(Semaphore::new(PARALLEL_SEARCHES)) };
+        let share = (volumes.all().len() > 1).then_some(memory_bytes / 4);
+        let lane = || Lane {
+            reading: Memory::new(share.unwrap_or(u64::MAX)),
+            searches: Arc::new(Semaphore::new(PARALLEL_SEARCHES)),
+            writing: share.map(Memory::new),
+            is_clogged: AtomicBool::new(false),
+            slowest_read_ms: Arc::default(),
+        };
         Self(volumes.all().iter().map(|pool| (pool.name().to_owned(), lane())).collect())
     }
 
@@ -57,7 +92,7 @@ pub(crate) async fn ask_each<T, Asked, Answer: Future<Output = KafkaResult<T>>>(
 }
 
 /// Runs jobs that each depend on one volume. Once any volume has done all of its own, the rest must keep up: after a
-/// silence of [`PATIENCE`], what is left fails. A client that asks again for only those is waited for.
+/// silence of [`LONGEST_PATIENCE`], what is left fails. A client that asks again for only those is waited for.
 pub(crate) async fn side_by_side<T>(
     jobs: Vec<KafkaResult<(Arc<Pool>, impl Future<Output = KafkaResult<T>>)>>,
 ) -> Vec<KafkaResult<T>> {
@@ -72,7 +107,7 @@ pub(crate) async fn side_by_side<T>(
     }
     loop {
         let next = if left.values().any(|jobs| *jobs == 0) {
-            tokio::time::timeout(PATIENCE, running.next()).await.unwrap_or(None)
+            tokio::time::timeout(LONGEST_PATIENCE, running.next()).await.unwrap_or(None)
         } else {
             running.next().await
         };

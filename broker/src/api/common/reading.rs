@@ -4,6 +4,8 @@
 //! reserved for as long as the records exist. A request that gives up on the volume keeps what has been read so far.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -11,7 +13,6 @@ use tenure_journal::LogError;
 use tenure_journal::ids::Offset;
 use tenure_storage::partition::View;
 
-use super::lanes::PATIENCE;
 use crate::api::{Memory, Parts, Reservation};
 use crate::volumes::{Hung, Pool};
 
@@ -62,7 +63,7 @@ impl AsRef<[u8]> for Gathered {
     }
 }
 
-/// Reads in order. Whenever [`PATIENCE`] passes with no partition read, it asks whether to `give_up`.
+/// Reads in order. Whenever the lane's patience runs out with no partition read, it asks whether to `give_up`.
 pub(crate) async fn read(
     parts: &Parts,
     pool: &Pool,
@@ -71,11 +72,15 @@ pub(crate) async fn read(
     give_up: impl Fn() -> bool,
 ) -> (Haul, Result<(), Hung>) {
     let haul = Arc::new(Mutex::new(Haul { records: Vec::with_capacity(wanted.len()), allowance, is_abandoned: false }));
-    let lane = &parts.lanes.of(pool).reading;
-    let (shared, memory, reading) = (haul.clone(), parts.memory.clone(), lane.clone());
+    let lane = parts.lanes.of(pool);
+    let (shared, memory, reading) = (haul.clone(), parts.memory.clone(), lane.reading.clone());
+    let slowest_read_ms = lane.slowest_read_ms.clone();
     let read_each = move || {
+        let mut slowest = Duration::ZERO;
         for one in wanted {
+            let began = Instant::now();
             let records = read_one(&one, &mut allowance, &memory, &reading);
+            slowest = slowest.max(began.elapsed());
             let mut haul = shared.lock();
             haul.records.push((one.at, records));
             haul.allowance = allowance;
@@ -83,15 +88,16 @@ pub(crate) async fn read(
                 break;
             }
         }
+        slowest_read_ms.store(slowest.as_millis() as u64, Relaxed);
     };
     let trip = async {
-        pool.unless_hung(lane.until_room()).await?;
+        pool.unless_hung(lane.reading.until_room()).await?;
         pool.run(read_each).await
     };
     let stalled = async {
         let mut seen = 0;
         loop {
-            tokio::time::sleep(PATIENCE).await;
+            tokio::time::sleep(lane.read_patience()).await;
             let done = haul.lock().records.len();
             if std::mem::replace(&mut seen, done) == done && give_up() {
                 return;

@@ -16,6 +16,7 @@ use tenure_storage::batch::{BadBatch, Batch, BatchHeader};
 use tenure_storage::partition::OutOfTurn;
 
 use crate::api::common::false_starts::Attempt;
+use crate::api::common::lanes::Clogged;
 use crate::api::common::target::{self, ANY_EPOCH, Hints, Named, signed};
 use crate::api::errors::KafkaResult;
 use crate::api::row::Respond;
@@ -44,6 +45,12 @@ impl From<BadBatch> for ProduceError {
             BadBatch::Expands(_) => ResponseError::MessageTooLarge,
         };
         Self(error, Some(bad.to_string()))
+    }
+}
+
+impl From<Clogged> for ProduceError {
+    fn from(Clogged: Clogged) -> Self {
+        Self(ResponseError::KafkaStorageError, Some("the partition's volume is not keeping up".into()))
     }
 }
 
@@ -119,13 +126,14 @@ async fn enqueue(
         let why = format!("the batch has {} bytes, and max.message.bytes allows {limit}", records.len());
         return Err(ProduceError(ResponseError::MessageTooLarge, Some(why)));
     }
+    let room = cx.parts.lanes.of(partition.pool()).admit(records.len()).await?;
     let mut batch = check(cx, records).await?;
     let has_append_time = settings.timestamp_type == TimestampType::LogAppendTime;
     if has_append_time {
         batch.use_append_time(cx.parts.clock.now().wall);
     }
     batch.follows_refusal = cx.parts.false_starts.precede(attempt, Instant::now());
-    let stored = partition.append(batch, policy(settings));
+    let stored = partition.append(batch, policy(settings), room.map(|room| Box::new(room) as _));
     Ok(async move {
         let stored = stored.await?;
         Ok(PartitionProduceResponse::default()
