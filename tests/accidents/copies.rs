@@ -13,6 +13,7 @@ const REFUSAL: [&str; 2] = ["one is a copy of the other", "tenure recover --rest
 /// One broker, not started, on a copy of an idle cluster's volume.
 fn copy_of(live: &Cluster, name: &str) -> Cluster {
     wait_until("every takeover to be journalled", || live.every_log_is_open());
+    live.wait_until_idle();
     let mut copy = Cluster::new(1).with_quick_timeouts();
     live.copy_to(&copy.data);
     copy[0].name = name.to_owned();

@@ -13,17 +13,11 @@ use crate::harness::{Cluster, files, inside, isolation, run, tenure, tool, wait_
 /// Runs a command that must fail with one error naming each of `causes`, and leave the volume as it was.
 #[track_caller]
 fn assert_refused(cluster: &Cluster, command: &Command, causes: &[&str]) {
-    // A running controller renews its Lease.
-    let data = || {
-        let mut data = files(&cluster.data);
-        data.retain(|path, _| !path.starts_with(Layout::new(&cluster.data).cluster().join("lease")));
-        data
-    };
-    let before = data();
+    let before = cluster.stored();
     let stderr = run(command).failure();
     let errors: Vec<_> = stderr.lines().filter(|line| line.starts_with("error") || line.contains("ERROR")).collect();
     assert!(errors.len() == 1 && causes.iter().all(|cause| stderr.contains(cause)), "{causes:?} in:\n{stderr}");
-    assert!(data() == before, "the volume changed:\n{stderr}");
+    assert!(cluster.stored() == before, "the volume changed:\n{stderr}");
 }
 
 #[test]
@@ -33,11 +27,9 @@ fn a_twin_a_busy_port_a_bad_manifest_and_a_corrupt_journal_each_get_one_error_an
     let load = orders.load();
     load.wait_for_progress();
     let acked = load.finish();
-    // Logs that were just written have yet to get their marks.
-    cluster[0].drain();
-    cluster.start_all();
     wait_until("every takeover to be journalled", || cluster.every_log_is_open());
     cluster.settle();
+    cluster.wait_until_idle();
 
     cluster.add_broker().name = "broker-0".to_owned();
     assert_refused(&cluster, &cluster[1].command(), &["broker-0", "already running"]);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{Cluster, Signal, run, tool};
+use super::{Cluster, Signal, run, tool, wait_until};
 
 /// Only what is written takes memory. It is far above a broker's floor of free space.
 const ROOMY: &str = "size=64g";
@@ -16,6 +16,27 @@ impl Cluster {
     pub(crate) fn small_disk(&self) -> Disk {
         run(tool("mount").args(["-t", "tmpfs", "-o", ROOMY, "volume"]).arg(&self.data)).success();
         Disk(self.data.clone())
+    }
+
+    /// Every file but those of the embedded Lease, which a running controller keeps renewing.
+    pub(crate) fn stored(&self) -> BTreeMap<PathBuf, Vec<u8>> {
+        let mut stored = files(&self.data);
+        stored.retain(|path, _| !path.starts_with(self.data.join("__cluster/lease")));
+        stored
+    }
+
+    /// Waits until nothing is written between two renewals of the embedded Lease. Marks, snapshots, statuses and
+    /// sweeps all follow their cause by less than that.
+    #[track_caller]
+    pub(crate) fn wait_until_idle(&self) {
+        let renewed = || {
+            let lease = || files(&self.data.join("__cluster/lease")).into_keys().next_back();
+            let last = lease();
+            wait_until("the Lease to be renewed", || lease() > last);
+            self.stored()
+        };
+        let mut last = renewed();
+        wait_until("the volume to fall idle", || std::mem::replace(&mut last, renewed()) == last);
     }
 
     /// Copies the volume as a snapshot would, with the brokers held still.
